@@ -14,9 +14,10 @@ struct wf_step_ref;
 typedef struct wf_image_ledger {
     pthread_mutex_t lock;
     wf_arena arena;
-    wf_value *lent;   /* the ids of the stored images that were lent, as keys */
-    wf_value *names;  /* a stored image's name -> the id that the job got for it, or "" once it has removed that */
+    wf_value *names;  /* a stored image's name or id -> the id that the job got for it, or "" once it has
+                         removed that */
     wf_value *pushed; /* a name -> the id of the image whose push was held, or "" if it was not held */
+    atomic_bool has_loaded;
 } wf_image_ledger;
 
 /* lending.c */
@@ -25,24 +26,20 @@ typedef struct wf_image_ledger {
  * unless the job has given the name to an image of its own. It becomes an input of a warm job. */
 WF_MUST_USE int wf_docker_lend_image(const struct wf_step_ref *caller, const wf_image *image,
                                      const char *reference, wf_error *err);
-/* Lends again all that was lent to an earlier engine in the same folder, as its images and containers lie on
- * those. Fails with WF_ENOTFOUND if one is no longer stored, but lends the others. It makes no call of the
- * engine, and needs only docker.folder and docker.images. */
-WF_MUST_USE int wf_docker_lend_again(const struct wf_step_ref *caller, wf_error *err);
 
 /* builds.c */
 
 /* What decides which images a build needs. Only `dockerfile` is needed. */
-typedef struct wf_docker_build {
+typedef struct wf_docker_build_spec {
     wf_span dockerfile;        /* its text */
     const wf_value *arguments; /* name -> text */
     const char *target;        /* the stage to build; NULL for the last */
     const char *platform;      /* NULL for this machine's */
     const wf_value *logins;    /* registry -> {username, password, identitytoken} */
     bool pulls_anew;           /* as --pull */
-} wf_docker_build;
+} wf_docker_build_spec;
 
 /* Pulls and lends the images that a build needs, but for those of which the job has its own. It uses none of
  * the user's logins. *is_complete (may be NULL) says whether nothing is left for podman to pull. */
 WF_MUST_USE int wf_docker_get_build_images(bool *is_complete, const struct wf_step_ref *caller,
-                                           const wf_docker_build *build, wf_error *err);
+                                           const wf_docker_build_spec *build, wf_error *err);
