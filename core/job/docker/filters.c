@@ -1,3 +1,4 @@
+#include "job/docker/container_filters.h"
 #include "job/docker/request.h"
 
 #include <fnmatch.h>
@@ -9,12 +10,15 @@ static const struct {
     const char *path;
     wf_docker_filter *filter;
 } filters[] = {
-    {NULL, NULL, NULL},
+    {"POST", "/containers/create", wf_docker_filter_create},
+    {"POST", "/containers/*/exec", wf_docker_filter_exec},
+    {"POST", "/containers/*/start", wf_docker_filter_start},
+    {"POST", "/containers/*/restart", wf_docker_filter_start},
 };
 
 static bool matches(const char *pattern, const char *text)
 {
-    return pattern && fnmatch(pattern, text, 0) == 0;
+    return fnmatch(pattern, text, 0) == 0;
 }
 
 int wf_docker_filter_request(wf_docker_request *request, wf_error *err)

@@ -1,6 +1,7 @@
 #include "job/docker/relay.h"
 
 #include "base/file.h"
+#include "job/docker/container_filters.h"
 #include "job/docker/request.h"
 
 #include <errno.h>
@@ -22,6 +23,7 @@ typedef struct relay_client {
 /* Its thread accepts clients, sees them go, and joins their threads. No other touches `clients`. */
 struct wf_relay {
     struct wf_job_run *job;
+    wf_container_filters containers;
     int listener;
     int notices[2]; /* a pipe of ints: a socket to serve, or SERVED when a client's thread ends */
     wf_alarm ending;
@@ -40,7 +42,7 @@ static void *serve_client(void *user)
     relay_client *client = user;
     wf_stop ending = {NULL, WF_KILLED, &client->relay->ending, 0};
     wf_stop gone = {&ending, WF_CANCELLED, &client->gone, 0};
-    wf_docker_request_serve(client->relay->job, client->socket, &gone);
+    wf_docker_request_serve(client->relay->job, &client->relay->containers, client->socket, &gone);
     client->is_served = true;
     notify(client->relay, SERVED);
     return NULL;
@@ -134,6 +136,7 @@ static void *run_relay(void *user)
     read_notices(relay);
     while (relay->count)
         remove_client(relay, 0);
+    wf_health_checks_end(&relay->containers);
     return NULL;
 }
 
@@ -161,7 +164,8 @@ int wf_relay_start(wf_relay **out, struct wf_job_run *job, int listener, wf_erro
         wf_close(&listener);
         return wf_fail_memory(err);
     }
-    *relay = (wf_relay){.job = job, .listener = listener, .notices = {-1, -1}};
+    *relay = (wf_relay){
+        .job = job, .containers = WF_CONTAINER_FILTERS_INIT, .listener = listener, .notices = {-1, -1}};
     if (start_relay(relay, err) < 0) {
         free_relay(relay);
         return wf_error_code(err);

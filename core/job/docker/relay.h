@@ -21,9 +21,10 @@ typedef struct wf_docker_request {
     wf_arena *arena;
     const wf_stop *stop; /* holds once the client has gone, or the job ends */
     const char *method;
-    const char *path;        /* decoded, and without the API's version: "/images/create" */
-    const wf_value *query;   /* name -> list of decoded values */
-    const wf_value *headers; /* name in lower case -> value */
+    const char *path;                        /* decoded, and without the API's version: "/images/create" */
+    const wf_value *query;                   /* name -> list of decoded values */
+    const wf_value *headers;                 /* name in lower case -> value */
+    struct wf_container_filters *containers; /* shared by all the job's requests */
     struct wf_relay_connection *connection;
 } wf_docker_request;
 

@@ -325,12 +325,13 @@ static void linger(relay_connection *connection)
     connection->request.stop = deadline.outer;
 }
 
-void wf_docker_request_serve(wf_job_run *job, int client, const wf_stop *stop)
+void wf_docker_request_serve(wf_job_run *job, struct wf_container_filters *containers, int client,
+                             const wf_stop *stop)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     relay_connection connection = {.client = client, .body = -1};
-    connection.request =
-        (wf_docker_request){.job = job, .arena = &arena, .stop = stop, .connection = &connection};
+    connection.request = (wf_docker_request){
+        .job = job, .arena = &arena, .stop = stop, .containers = containers, .connection = &connection};
     serve(&connection);
     wf_close(&connection.body);
     linger(&connection);
