@@ -75,7 +75,7 @@ int wf_box_reuse_layer(const char *layer, wf_error *err)
         const char *part = wf_path_join(&arena, layer, wf_value_text(name->value));
         const char *list = wf_path_join(&arena, part, "owners");
         if (wf_exists(list))
-            WF_TRY(wf_layer_own(part, err));
+            WF_TRY(wf_layer_own(part, -1, err));
         unlink(list);
         if (wf_is_folder(part)) /* a killed wfrun leaves it, and an overlay would refuse it */
             WF_TRY(remove_work_folders(&arena, part, err));

@@ -11,7 +11,7 @@
 
 /* Gives the files of an image's layer their owners, since the store unpacks all as this user's. That is done
  * once, and again if more ids appear. */
-static int own_layer(wf_arena *arena, const char *layer, uint32_t id_count, wf_error *err)
+static int own_layer(wf_arena *arena, const char *layer, int hold, uint32_t id_count, wf_error *err)
 {
     const char *list = wf_path_join(arena, layer, "owners");
     const char *mark = wf_format(arena, "%s/owned-%u", layer, id_count);
@@ -21,7 +21,7 @@ static int own_layer(wf_arena *arena, const char *layer, uint32_t id_count, wf_e
     WF_AUTO_FD int lock = -1;
     WF_TRY(wf_lock(&lock, list, LOCK_EX, err));
     if (!wf_exists(mark))
-        WF_TRY(wf_layer_own(layer, err));
+        WF_TRY(wf_layer_own(layer, hold, err));
     return wf_write_file(mark, wf_span_of(""), err);
 }
 
@@ -38,7 +38,8 @@ static int enter(wf_box *box, const wf_container_host *host, wf_root_plan *plan,
     }
     if (spec->image) {
         WF_EACH(layer, spec->image->layers)
-            WF_TRY(own_layer(plan->arena, wf_value_text(layer->value), box->id_count, err));
+            WF_TRY(
+                own_layer(plan->arena, wf_value_text(layer->value), spec->image->hold, box->id_count, err));
     }
     wf_setup_op_add(&plan->ops, (wf_setup_op){.kind = WF_DO_UNSHARE, .number = WF_BOX_NAMESPACES}, NULL,
                     NULL);

@@ -176,48 +176,47 @@ int wf_become_root(uint32_t *count, wf_supervisor *supervisor, bool many, wf_err
     return write_map(&arena, pid, "gid_map", wf_format(&arena, "0 %u 1", getegid()), err);
 }
 
-/* Has one setup op done by a new supervisor that is root over the subordinate ids. */
-static int as_root(wf_setup_op_kind kind, const char *folder, const char *list, wf_error *err)
+/* Starts a supervisor that is root over the subordinate ids, and keeps `lock` open unless that is -1. With
+ * `needs_ids` it fails if they cannot be had. */
+static int start_as_root(wf_supervisor *supervisor, bool needs_ids, int lock, wf_error *err)
+{
+    uint32_t count;
+    WF_TRY(wf_supervisor_start(supervisor, err));
+    WF_TRY(wf_become_root(&count, supervisor, true, err));
+    if (needs_ids && count < wf_id_count())
+        return wf_fail(err, WF_ESYSTEM, "newuidmap and newgidmap did not give this user its subordinate ids");
+    if (lock >= 0)
+        wf_supervisor_try(supervisor, WF_DO_HOLD, lock);
+    return WF_OK;
+}
+
+/* Has one setup op done by such a supervisor. */
+static int as_root(wf_setup_op_kind kind, const char *folder, const char *list, int lock, wf_error *err)
 {
     WF_AUTO_SUPERVISOR wf_supervisor supervisor = WF_NO_SUPERVISOR;
     WF_AUTO_BUF wf_buf ops = {0};
-    uint32_t count;
-    WF_TRY(wf_supervisor_start(&supervisor, err));
-    WF_TRY(wf_become_root(&count, &supervisor, true, err));
+    WF_TRY(start_as_root(&supervisor, false, lock, err));
     wf_setup_op_add(&ops, (wf_setup_op){.kind = (uint16_t)kind}, folder, list);
     return wf_supervisor_do(NULL, &supervisor, &ops, -1, err);
 }
 
-static int change_layer(wf_setup_op_kind kind, const char *layer, wf_error *err)
+static int change_layer(wf_setup_op_kind kind, const char *layer, int lock, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *root = wf_path_join(&arena, layer, "root");
     const char *list = wf_path_join(&arena, layer, "owners");
     WF_TRY(wf_arena_check(&arena, err));
-    return as_root(kind, root, list, err);
+    return as_root(kind, root, list, lock, err);
 }
 
-int wf_layer_own(const char *layer, wf_error *err)
+int wf_layer_own(const char *layer, int lock, wf_error *err)
 {
-    return change_layer(WF_DO_OWN, layer, err);
+    return change_layer(WF_DO_OWN, layer, lock, err);
 }
 
 int wf_layer_disown(const char *layer, wf_error *err)
 {
-    return change_layer(WF_DO_DISOWN, layer, err);
-}
-
-/* Starts a supervisor that is root over all the subordinate ids, and keeps `lock` open. */
-static int start_as_root(wf_supervisor *supervisor, int lock, wf_error *err)
-{
-    uint32_t count;
-    WF_TRY(wf_supervisor_start(supervisor, err));
-    WF_TRY(wf_become_root(&count, supervisor, true, err));
-    if (count < wf_id_count())
-        return wf_fail(err, WF_ESYSTEM, "newuidmap and newgidmap did not give this user its subordinate ids");
-    if (lock >= 0)
-        wf_supervisor_try(supervisor, WF_DO_HOLD, lock);
-    return WF_OK;
+    return change_layer(WF_DO_DISOWN, layer, -1, err);
 }
 
 int wf_set_owners(const char *folder, const wf_buf *records, const char *list, int lock, wf_error *err)
@@ -225,7 +224,7 @@ int wf_set_owners(const char *folder, const wf_buf *records, const char *list, i
     WF_AUTO_SUPERVISOR wf_supervisor supervisor = WF_NO_SUPERVISOR;
     WF_AUTO_BUF wf_buf ops = {0};
     WF_TRY(wf_buf_check(records, err));
-    WF_TRY(start_as_root(&supervisor, lock, err));
+    WF_TRY(start_as_root(&supervisor, true, lock, err));
     WF_TRY(wf_write_file(list, (wf_span){wf_buf_text(records), records->len}, err));
     wf_setup_op_add(&ops, (wf_setup_op){.kind = WF_DO_OWN}, folder, list);
     int status = wf_supervisor_do(NULL, &supervisor, &ops, -1, err);
@@ -249,7 +248,7 @@ int wf_copy_owned(const char *from, const char *to, int lock, const wf_stop *sto
 {
     WF_AUTO_SUPERVISOR wf_supervisor supervisor = WF_NO_SUPERVISOR;
     WF_AUTO_BUF wf_buf said = {0};
-    WF_TRY(start_as_root(&supervisor, lock, err));
+    WF_TRY(start_as_root(&supervisor, false, lock, err));
     /* With -a alone, it would pass over an attribute that it cannot copy. */
     const char *argv[] = {"cp", "-aT", "--preserve=xattr", "--reflink=auto", "--", from, to, NULL};
     wf_command command = {
@@ -273,7 +272,7 @@ int wf_remove_owned(const char *path, wf_error *err)
 {
     int status = wf_remove_tree(AT_FDCWD, path, err);
     wf_error ignored;
-    if (status == 0 || wf_id_count() == 1 || as_root(WF_DO_DISOWN, path, NULL, &ignored) < 0)
+    if (status == 0 || wf_id_count() == 1 || as_root(WF_DO_DISOWN, path, NULL, -1, &ignored) < 0)
         return status;
     return wf_remove_tree(AT_FDCWD, path, err);
 }

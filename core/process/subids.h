@@ -13,14 +13,14 @@ uint32_t wf_id_count(void);
 WF_MUST_USE int wf_become_root(uint32_t *count, wf_supervisor *supervisor, bool many, wf_error *err);
 
 /* Gives a layer's files the owners that it lists. A layer is a folder with its files in `root`, and in
- * `owners` a record "UID GID OCTAL-MODE PATH\0" for each that is not root's. */
-WF_MUST_USE int wf_layer_own(const char *layer, wf_error *err);
+ * `owners` a record "UID GID OCTAL-MODE PATH\0" for each that is not root's. `lock` (may be -1) stays open
+ * until the work has ended, even if wfrun is killed. */
+WF_MUST_USE int wf_layer_own(const char *layer, int lock, wf_error *err);
 /* Writes a layer's `owners` list, and makes its files this user's. */
 WF_MUST_USE int wf_layer_disown(const char *layer, wf_error *err);
 
 /* Gives files below `folder` the owners in such `records`, by way of the file `list`. Fails if the
- * subordinate ids cannot be had. `lock` (may be -1) stays open until the work has ended, even if wfrun is
- * killed. */
+ * subordinate ids cannot be had. `lock` is as above. */
 WF_MUST_USE int wf_set_owners(const char *folder, const wf_buf *records, const char *list, int lock,
                               wf_error *err);
 /* Copies a file or a tree to the new path `to`, with its owners, links, holes and attributes, even if
