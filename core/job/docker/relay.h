@@ -40,7 +40,8 @@ WF_MUST_USE int wf_docker_filter_request(wf_docker_request *request, wf_error *e
 const char *wf_docker_request_parameter(const wf_docker_request *request, const char *name);
 /* Reads the whole body into a nameless file, and gives that at its start. It stays the request's. */
 WF_MUST_USE int wf_docker_request_body(int *out, wf_docker_request *request, wf_error *err);
-/* Reads a JSON body, and gives each filter the same object. The engine gets it as they leave it. */
+/* Reads a JSON body, or none as an empty object, and gives each filter the same object. The engine gets it as
+ * they leave it. */
 WF_MUST_USE int wf_docker_request_json(wf_value **out, wf_docker_request *request, wf_error *err);
 /* Answers in the engine's place, with the status 200 and one more line of a stream of JSON values. Any
  * thread may, one at a time. */

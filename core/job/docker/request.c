@@ -127,26 +127,30 @@ int wf_docker_request_body(int *out, wf_docker_request *request, wf_error *err)
     return WF_OK;
 }
 
+static int read_json(wf_docker_request *request, wf_error *err)
+{
+    int file;
+    WF_TRY(wf_docker_request_body(&file, request, err));
+    WF_AUTO_BUF wf_buf text = {0};
+    if (wf_read_all(&text, file, MAX_JSON) < 0)
+        return wf_fail_errno(err, "read the request's JSON, which may have up to 4 MiB");
+    wf_span kept = {wf_buf_keep(&text, request->arena), text.len};
+    WF_TRY(wf_arena_check(request->arena, err));
+    const wf_value *json = NULL;
+    if (kept.len &&
+        wf_json_parse(&json, request->arena, kept, WF_JSON_EXACT_KEYS | WF_JSON_LOSSLESS, err) < 0)
+        return wf_wrap(err, "the request's body is not JSON");
+    if (wf_kind_of(json) != WF_OBJECT && wf_kind_of(json) != WF_NULL)
+        return wf_fail(err, WF_EINVAL, "the request's body is not a JSON object");
+    request->connection->json = wf_object_clone(request->arena, json);
+    return wf_arena_check(request->arena, err);
+}
+
 int wf_docker_request_json(wf_value **out, wf_docker_request *request, wf_error *err)
 {
-    relay_connection *connection = request->connection;
-    if (!connection->json) {
-        int file;
-        WF_TRY(wf_docker_request_body(&file, request, err));
-        WF_AUTO_BUF wf_buf text = {0};
-        if (wf_read_all(&text, file, MAX_JSON) < 0)
-            return wf_fail_errno(err, "read the request's JSON, which may have up to 4 MiB");
-        const wf_value *json;
-        wf_span kept = {wf_buf_keep(&text, request->arena), text.len};
-        WF_TRY(wf_arena_check(request->arena, err));
-        if (wf_json_parse(&json, request->arena, kept, WF_JSON_EXACT_KEYS | WF_JSON_LOSSLESS, err) < 0)
-            return wf_wrap(err, "the request's body is not JSON");
-        if (wf_kind_of(json) != WF_OBJECT)
-            return wf_fail(err, WF_EINVAL, "the request's body is not a JSON object");
-        connection->json = wf_object_clone(request->arena, json);
-        WF_TRY(wf_arena_check(request->arena, err));
-    }
-    *out = connection->json;
+    if (!request->connection->json)
+        WF_TRY(read_json(request, err));
+    *out = request->connection->json;
     return WF_OK;
 }
 
