@@ -255,10 +255,14 @@ static int share_folders(wf_box *box, const wf_box_spec *spec, wf_error *err)
     return wf_supervisor_do(NULL, &box->supervisor, &ops, ours, err);
 }
 
-int wf_box_reclaim_at_end(wf_box *box, const wf_box_spec *spec, wf_error *err)
+int wf_box_admit_other_users(wf_box *box, wf_error *err)
 {
     pthread_mutex_lock(&box->lock);
-    int status = share_folders(box, spec, err);
+    int status = WF_OK;
+    if (!box->has_other_users && wf_sandbox_has_many_ids(box->id_count)) {
+        box->has_other_users = true;
+        status = share_folders(box, &box->sandbox->spec, err);
+    }
     pthread_mutex_unlock(&box->lock);
     return status;
 }
@@ -335,24 +339,32 @@ static int start(wf_box *box, const wf_container_host *host, const wf_box_spec *
     return wf_arena_check(&box->arena, err);
 }
 
-int wf_box_open(wf_box **out, bool *ran_out, const wf_container_host *host, const wf_box_spec *spec,
-                wf_error *err)
+wf_box *wf_box_new(wf_runtime runtime)
 {
-    *ran_out = false;
     wf_box *box = malloc(sizeof *box);
     if (!box)
-        return wf_fail_memory(err);
+        return NULL;
     *box = (wf_box){.place = {.fs = {.open = open_in_box, .claim = claim},
                               .spawn = spawn,
                               .close = close_box,
                               .hold = hold,
                               .reclaim = reclaim},
-                    .runtime = spec->runtime,
+                    .runtime = runtime,
                     .lock = PTHREAD_MUTEX_INITIALIZER,
                     .supervisor = WF_NO_SUPERVISOR,
                     .root = -1,
                     .id_count = UINT32_MAX,
                     .mark_lock = -1};
+    return box;
+}
+
+int wf_box_open(wf_box **out, bool *ran_out, const wf_container_host *host, const wf_box_spec *spec,
+                wf_error *err)
+{
+    *ran_out = false;
+    wf_box *box = wf_box_new(spec->runtime);
+    if (!box)
+        return wf_fail_memory(err);
     unsigned failed_allocations = wf_failed_allocations;
     errno = 0;
     int status = start(box, host, spec, err);

@@ -12,6 +12,7 @@
  *   builtin_probe.c   whether this machine allows that, and advice if not
  *   root.h            the built-in runtime's plan of a box's root
  *   sandbox/          what only a sandbox has; see sandbox/sandbox.h
+ *   engine_box.h      a box beside a sandbox, for a container engine of its own
  *   docker.h          Docker and podman: containers (docker.c) and images (docker_images.c)
  *   docker_command.h  one call of either program
  *   mounts.h          what a box sees of this machine
@@ -106,6 +107,8 @@ typedef struct wf_box {
     struct wf_sandbox *sandbox; /* NULL in a container */
 } wf_box;
 
+/* Makes a box that has no supervisor yet. Close it through its place. NULL when out of memory. */
+wf_box *wf_box_new(wf_runtime runtime);
 /* Makes a box and starts its supervisor. Close it through its place. After a built-in box's failure, *ran_out
  * says whether something had merely run out, such as space or descriptors, so that wf_builtin_advice does not
  * apply. */
@@ -128,8 +131,9 @@ void wf_box_write_script(wf_box *box, const char *path, const char *text);
 void wf_box_make_folder(wf_box *box, const char *path);
 
 bool wf_box_is_running(wf_box *box);
-/* Has what other users leave in a sandbox's writable mounts given to ours when it ends. */
-WF_MUST_USE int wf_box_reclaim_at_end(wf_box *box, const wf_box_spec *spec, wf_error *err);
+/* Prepares a sandbox for commands of other users, if it can have any: what they leave in its writable mounts
+ * is given to ours when it ends. */
+WF_MUST_USE int wf_box_admit_other_users(wf_box *box, wf_error *err);
 
 /* Removes what it can of the layer of a box that has ended, its parts side by side. */
 void wf_box_discard_layer(const char *layer);

@@ -184,6 +184,14 @@ int wf_network_await(wf_network *network, const wf_images *images, wf_error *err
     return status;
 }
 
+int wf_network_add_local_address(wf_network *network, const char *address, wf_error *err)
+{
+    pthread_mutex_lock(&network->lock);
+    int status = wf_netlink_add_address(network->netlink, "lo", address, err);
+    pthread_mutex_unlock(&network->lock);
+    return status;
+}
+
 void wf_network_free(wf_network *network)
 {
     wf_uplink_free(&network->uplink);

@@ -45,4 +45,6 @@ WF_MUST_USE int wf_network_join(wf_buf *ops, wf_network *network, const wf_image
 /* Waits until the uplink is ready. If there is none though one was wanted, uplink.failure then says why. Any
  * thread. */
 WF_MUST_USE int wf_network_await(wf_network *network, const wf_images *images, wf_error *err);
+/* Gives a job's network one more address on its loopback. Any thread. */
+WF_MUST_USE int wf_network_add_local_address(wf_network *network, const char *address, wf_error *err);
 void wf_network_free(wf_network *network);

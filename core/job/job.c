@@ -316,6 +316,7 @@ static bool with_job(wf_job_outcome *out, wf_session *session, const wf_cell *ce
                       .checkpoints.resumed = resumed,
                       .lease = lease,
                       .places = {.network = WF_NETWORK_INIT(false), .lock = PTHREAD_MUTEX_INITIALIZER},
+                      .docker = WF_JOB_DOCKER_INIT,
                       .leases.lock = PTHREAD_MUTEX_INITIALIZER,
                       .items.lock = PTHREAD_MUTEX_INITIALIZER,
                       .history.lock = PTHREAD_MUTEX_INITIALIZER,

@@ -48,9 +48,11 @@ typedef enum wf_setup_op_kind {
     WF_DO_JOIN,      /* a: a namespace's file */
     WF_DO_MAP_USER,  /* a, b: the maps of an inner user namespace, for users and for groups */
     WF_DO_MAP_USERS, /* a: the map of an inner user namespace with many ids, for both users and groups */
-    WF_DO_HOSTNAME,  /* a */
-    WF_DO_UMASK,     /* number: that of the commands */
-    WF_DO_CONFINE,   /* gives up the capabilities that reach beyond the namespaces */
+    WF_DO_BECOME_ROOT, /* takes the id 0 of its user namespace, and keeps the commands from tracing it */
+    WF_DO_COPY_MOUNTS, /* enters a copy of its mounts, which gets those that are added to the original */
+    WF_DO_HOSTNAME,    /* a */
+    WF_DO_UMASK,       /* number: that of the commands */
+    WF_DO_CONFINE,     /* gives up the capabilities that reach beyond the namespaces */
 
     WF_DO_LOOPBACK, /* brings it up; number: how many ids the user namespace has */
     WF_DO_TAP,      /* a: the name of a tap interface, which lasts as long as the namespace */
@@ -91,7 +93,13 @@ typedef enum wf_setup_op_kind {
 } wf_setup_op_kind;
 
 enum { WF_SOCKET_TYPE_SHIFT = 16 };
-enum { WF_BIND_READ_ONLY = 1, WF_BIND_DEVICES = 2, WF_BIND_ALONE = 4 /* without the mounts below */ };
+
+enum {
+    WF_BIND_READ_ONLY = 1,
+    WF_BIND_DEVICES = 2,
+    WF_BIND_ALONE = 4,   /* without the mounts below */
+    WF_BIND_IDMAPPED = 8 /* with the owners that the passed user namespace maps its files' to */
+};
 
 enum {
     WF_OVERLAY_TRUSTED = 1, /* it may use trusted attributes */

@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-enum { MOST_IDS = 65536 };
-
 int wf_sandbox_new(wf_box *box, const wf_container_host *host, const wf_box_spec *spec, wf_error *err)
 {
     wf_sandbox *sandbox = malloc(sizeof *sandbox);
@@ -29,22 +27,26 @@ uint32_t wf_sandbox_outer_id(uint32_t id, uint32_t own, uint32_t id_count)
         return 0;
     if (id < WF_RUNNER_ID)
         return id + 1;
-    if (id > WF_RUNNER_ID && id < WF_MIN(id_count, MOST_IDS))
+    if (id > WF_RUNNER_ID && id < WF_MIN(id_count, WF_SANDBOX_MOST_IDS))
         return id;
     return 1;
+}
+
+const char *wf_sandbox_id_map(wf_arena *arena, uint32_t id_count, uint32_t runner)
+{
+    uint32_t above = WF_RUNNER_ID + 1;
+    return wf_format(arena, "0 1 %d\n%d %u 1\n%u %u %u\n", WF_RUNNER_ID, WF_RUNNER_ID, runner, above, above,
+                     WF_MIN(id_count, WF_SANDBOX_MOST_IDS) - above);
 }
 
 static void add_inner_namespace(wf_buf *ops, wf_arena *arena, uint32_t id_count)
 {
     const char *runner = wf_format(arena, "%d 0 1", WF_RUNNER_ID);
-    if (!wf_sandbox_has_many_ids(id_count)) {
+    if (wf_sandbox_has_many_ids(id_count))
+        wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_MAP_USERS}, wf_sandbox_id_map(arena, id_count, 0),
+                        NULL);
+    else
         wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_MAP_USER}, runner, runner);
-        return;
-    }
-    uint32_t above = WF_RUNNER_ID + 1;
-    const char *map = wf_format(arena, "0 1 %d\n%s\n%u %u %u\n", WF_RUNNER_ID, runner, above, above,
-                                WF_MIN(id_count, MOST_IDS) - above);
-    wf_setup_op_add(ops, (wf_setup_op){.kind = WF_DO_MAP_USERS}, map, NULL);
 }
 
 int wf_sandbox_start(wf_sandbox *sandbox, wf_error *err)

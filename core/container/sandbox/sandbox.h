@@ -22,7 +22,7 @@
 
 #include "container/root.h"
 
-enum { WF_RUNNER_ID = 1001 };
+enum { WF_RUNNER_ID = 1001, WF_SANDBOX_MOST_IDS = 65536 };
 
 /* wfrun's own files in a sandbox. */
 #define WF_SANDBOX_FOLDER "/run/wfrun"
@@ -59,6 +59,8 @@ WF_MUST_USE int wf_sandbox_start(wf_sandbox *sandbox, wf_error *err);
 void wf_sandbox_free(wf_sandbox *sandbox);
 /* Says whether root and `runner` are different users in a sandbox whose outer namespace has so many ids. */
 bool wf_sandbox_has_many_ids(uint32_t id_count);
+/* Gives the map of an inner namespace with many ids, in which `runner` has that outer id. */
+const char *wf_sandbox_id_map(wf_arena *arena, uint32_t id_count, uint32_t runner);
 /* Gives the outer id for a user or group of the machine's, who has the same number in the inner namespace.
  * `own` is wfrun's. */
 uint32_t wf_sandbox_outer_id(uint32_t id, uint32_t own, uint32_t id_count);

@@ -71,8 +71,17 @@ static void add_sudo_program(wf_root_plan *plan)
     set_owner(plan, 0, WF_SUDO_PROGRAM, 0, 0, has_many_ids ? 04755 : 0755);
 }
 
-/* Plans the second supervisor's root, which is at `root`. What the sandbox hides is hidden here too, so that
- * it is not in sight for a moment. */
+/* Hides in the new overlays what one of the sandbox's mounts hides. That mount is put back above them, but
+ * only a moment later, and in an engine's box it could be undone. */
+static void hide_again(wf_root_plan *plan, const wf_mount *mount)
+{
+    if (mount->kind == WF_SCRATCH)
+        wf_root_add(plan, WF_DO_MOUNT, 0, 0, mount->target, "tmpfs");
+    else if (mount->kind == WF_WRITABLE && !wf_streq(mount->source, mount->target))
+        wf_root_add(plan, WF_DO_BIND, 0, 0, mount->target, mount->source);
+}
+
+/* Plans the second supervisor's root, which is at `root`. */
 static int add_overlays(wf_root_plan *plan, const char *root, bool is_first_time, wf_error *err)
 {
     const wf_sandbox *sandbox = plan->sandbox;
@@ -91,8 +100,8 @@ static int add_overlays(wf_root_plan *plan, const char *root, bool is_first_time
         add_own_files(plan);
     const wf_mounts *mounts = &plan->spec->mounts;
     for (const wf_mount *mount = mounts->items; mount < mounts->items + mounts->count; mount++)
-        if (mount->kind == WF_SCRATCH && folder_around(sandbox, mount->target))
-            wf_root_add(plan, WF_DO_MOUNT, 0, 0, mount->target, "tmpfs");
+        if (folder_around(sandbox, mount->target))
+            hide_again(plan, mount);
     add_sudo_program(plan);
     return WF_OK;
 }
@@ -207,9 +216,7 @@ int wf_sandbox_make_writable(wf_sandbox *sandbox, wf_error *err)
     const char *mark = wf_path_join(plan.arena, sandbox->spec.layer, WF_WRITABLE_MARK);
     struct stat info;
     bool is_first_time = sandbox->in_memory || stat(mark, &info) < 0 || !info.st_size;
-    sandbox->box->has_other_users = wf_sandbox_has_many_ids(sandbox->box->id_count);
-    if (sandbox->box->has_other_users)
-        WF_TRY(wf_box_reclaim_at_end(sandbox->box, &sandbox->spec, err));
+    WF_TRY(wf_box_admit_other_users(sandbox->box, err));
     int status = mount_all(&plan, is_first_time, err);
     wf_buf_free(&plan.ops);
     WF_TRY(status);

@@ -6,13 +6,14 @@
  * not: they get images through wfrun's store, and give containers the job's devices.
  *
  *   engine.c     starts and ends the engine
- *   settings.c   podman's configuration
+ *   settings.h   podman's configuration
  *   api.c        wfrun's own calls of the engine's API
  *   relay.h      the job's socket, and one request on it
  *   filters.c    which filter gets which request */
 #pragma once
 
 #include "container/box.h"
+#include "job/docker/images.h"
 
 struct wf_job_run;
 struct wf_step_ref;
@@ -22,14 +23,19 @@ struct wf_step_ref;
 /* The job's address as its containers see it, which is where they would find a hosted runner. */
 #define WF_DOCKER_GATEWAY "172.17.0.1"
 
-/* A job's engine. Zero it at first. */
+#define WF_NO_DOCKER_CLIENT "the docker command is not installed; run `sudo apt install docker.io`"
+
+/* A job's engine. Initialise it with WF_JOB_DOCKER_INIT. */
 typedef struct wf_job_docker {
     bool is_offered; /* the job has a socket, behind which the engine starts */
     struct wf_relay *relay;
 
     pthread_mutex_t lock;
     wf_arena arena;
+    bool is_running;
     wf_error failure; /* why it could not start */
+    int service;      /* the control socket of podman's command */
+    int socket_file;  /* of podman's socket, which has no name */
 
     /* Set once it runs, and constant from then on. */
     wf_box *box;                    /* sees the job's files at the job's paths. Its commands run as root */
@@ -37,12 +43,23 @@ typedef struct wf_job_docker {
     const char *folder;             /* on this machine: the engine's, in the job's layer */
     bool has_many_ids;              /* or else its containers have only root, which is `runner` */
     struct wf_podman_store *images; /* wfrun's images, as the engine sees them */
+
+    wf_image_ledger ledger;
 } wf_job_docker;
+
+#define WF_JOB_DOCKER_INIT                                                                                   \
+    ((wf_job_docker){.lock = PTHREAD_MUTEX_INITIALIZER,                                                      \
+                     .ledger.lock = PTHREAD_MUTEX_INITIALIZER,                                               \
+                     .service = -1,                                                                          \
+                     .socket_file = -1})
 
 /* engine.c */
 
 /* Says whether a job gets an engine of its own. Its `container` must have been read. */
 bool wf_job_docker_applies(const struct wf_job_run *job);
+/* Fails, with the command that mends it, if this machine lacks a program that the engine needs. `env` is what
+ * steps inherit. */
+WF_MUST_USE int wf_job_docker_check(const wf_value *env, wf_error *err);
 /* Makes the socket in a job's sandbox, which has just opened. */
 WF_MUST_USE int wf_job_docker_offer(struct wf_job_run *job, wf_error *err);
 /* Starts the engine unless it runs. A failure names the cause and what mends it. Any thread. */

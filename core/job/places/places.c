@@ -105,6 +105,8 @@ static int open_own_place(const wf_step_ref *caller, const wf_scope *scope, wf_e
         WF_TRY(wf_job_open_sandbox(caller, scope, err));
     }
     job->place = &places->box->place;
+    if (wf_job_docker_applies(job))
+        WF_TRY(wf_job_docker_offer(job, err));
     return wf_github_listen_in(job, places->box, NULL, err);
 }
 
@@ -198,6 +200,8 @@ int wf_job_close_places(wf_job_run *job, wf_error *err)
     wf_forwarder_free(&places->forwarder);
     stop_containers(&status, job, err);
     wf_error cause;
+    if (wf_job_docker_close(job, &cause) < 0)
+        keep_first_error(&status, &cause, err);
     if (places->box && !places->container) {
         if (wf_box_stop(places->box, &cause) < 0)
             keep_first_error(&status, &cause, err);

@@ -72,6 +72,8 @@ int do_unshare(int32_t *pid, int flags);
 int do_join(const char *path);
 int do_map_user(const char *users, const char *groups);
 int do_map_users(const char *map);
+int do_become_root(void);
+int do_copy_mounts(void);
 int do_confine(void);
 
 /* network.c */
@@ -86,8 +88,8 @@ int do_deny_raw(void);
 
 int do_root(const char *path);
 int do_mount(const char *target, char *how, bool allows_set_id);
-/* Copies the mounts at `source`, and returns a descriptor of the copy. */
-int clone_tree(const char *source, unsigned flags);
+/* Copies the mounts at `source`, and returns a descriptor of the copy. `idmap` is for WF_BIND_IDMAPPED. */
+int clone_tree(const char *source, unsigned flags, int idmap);
 int do_take(const char *source, unsigned flags);
 int do_bind(const char *target, const char *source, unsigned flags, int passed);
 int do_mask(const char *target);

@@ -75,6 +75,10 @@ static int do_setup_op(setup_state *state, wf_setup_op op, char *a, char *b)
         return do_map_user(a, b);
     case WF_DO_MAP_USERS:
         return do_map_users(a);
+    case WF_DO_BECOME_ROOT:
+        return do_become_root();
+    case WF_DO_COPY_MOUNTS:
+        return do_copy_mounts();
     case WF_DO_HOSTNAME:
         return sethostname(a, strlen(a));
     case WF_DO_UMASK:
@@ -101,7 +105,7 @@ static int do_setup_op(setup_state *state, wf_setup_op op, char *a, char *b)
     case WF_DO_TAKE:
         return do_take(a, op.number);
     case WF_DO_PASS_BACK:
-        state->result = clone_tree(a, 0);
+        state->result = clone_tree(a, 0, -1);
         return state->result;
     case WF_DO_BIND:
         return do_bind(a, b, op.number, state->passed);

@@ -108,6 +108,7 @@ static int set_propagation(unsigned long kind)
  * it along. */
 int do_root(const char *path)
 {
+    close_fd(&root);
     root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root < 0)
         return -1;
@@ -127,7 +128,7 @@ int do_mount(const char *target, char *how, bool allows_set_id)
     return mount_on(target, type, allows_set_id ? flags : flags | MS_NOSUID, how);
 }
 
-int clone_tree(const char *source, unsigned flags)
+int clone_tree(const char *source, unsigned flags, int idmap)
 {
     unsigned depth = flags & WF_BIND_ALONE ? 0 : AT_RECURSIVE;
     struct mount_attr attributes = {0};
@@ -135,6 +136,10 @@ int clone_tree(const char *source, unsigned flags)
         attributes.attr_set |= MOUNT_ATTR_RDONLY;
     if (!(flags & WF_BIND_DEVICES))
         attributes.attr_set |= MOUNT_ATTR_NODEV;
+    if (flags & WF_BIND_IDMAPPED) {
+        attributes.attr_set |= MOUNT_ATTR_IDMAP;
+        attributes.userns_fd = (unsigned)idmap;
+    }
     int tree = (int)syscall(SYS_open_tree, AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | depth);
     if (tree < 0)
         return -1;
@@ -146,7 +151,7 @@ int clone_tree(const char *source, unsigned flags)
 
 int do_take(const char *source, unsigned flags)
 {
-    return enqueue(clone_tree(source, flags));
+    return enqueue(clone_tree(source, flags, -1));
 }
 
 /* Gives the mount to bind: a copy of `source`, or for "" the passed one, or else the oldest that do_take has
@@ -154,7 +159,7 @@ int do_take(const char *source, unsigned flags)
 static int tree_to_bind(const char *source, unsigned flags, int passed)
 {
     if (*source)
-        return clone_tree(source, flags);
+        return clone_tree(source, flags, passed);
     if (passed >= 0)
         return fcntl(passed, F_DUPFD_CLOEXEC, 3);
     if (queue_start < queue_end)

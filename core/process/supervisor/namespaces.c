@@ -1,6 +1,7 @@
 /* Namespaces, and the capabilities that are left inside them. */
 #include "process/supervisor/internal.h"
 
+#include <grp.h>
 #include <linux/capability.h>
 #include <sched.h>
 #include <sys/mount.h>
@@ -33,11 +34,16 @@ static int enter_pid_namespace(int32_t *pid)
     return 0;
 }
 
+static int set_propagation(unsigned long kind)
+{
+    return mount(NULL, "/", NULL, MS_REC | kind, NULL);
+}
+
 int do_unshare(int32_t *pid, int flags)
 {
     if (unshare(flags) < 0)
         return -1;
-    if (flags & CLONE_NEWNS && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+    if (flags & CLONE_NEWNS && set_propagation(MS_PRIVATE) < 0)
         return -1;
     if (flags & CLONE_NEWPID)
         return enter_pid_namespace(pid);
@@ -84,6 +90,27 @@ int do_map_users(const char *map)
         return -1;
     errno = WEXITSTATUS(ended);
     return ended ? -1 : 0;
+}
+
+int do_become_root(void)
+{
+    /* With one id, the groups cannot be changed. */
+    if (setgroups(0, NULL) < 0 && errno != EPERM)
+        return -1;
+    if (setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
+        return -1;
+    return prctl(PR_SET_DUMPABLE, 0);
+}
+
+/* The copy is shared in its turn, but nothing that is mounted there goes back. */
+int do_copy_mounts(void)
+{
+    /* A new user namespace may not change the original, which an earlier copy has made shared. */
+    if (set_propagation(MS_SHARED) < 0 && errno != EPERM)
+        return -1;
+    if (unshare(CLONE_NEWNS) < 0 || set_propagation(MS_SLAVE) < 0)
+        return -1;
+    return set_propagation(MS_SHARED);
 }
 
 /* Drops all capabilities but those that act on files and processes in sight. Without CAP_SYS_ADMIN no mount

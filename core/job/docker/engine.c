@@ -1,0 +1,174 @@
+/* Starts and ends a job's engine. */
+#include "image/podman_store.h"
+#include "job/docker/relay.h"
+#include "job/docker/settings.h"
+#include "job/internal.h"
+
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+/* Gives podman its socket as systemd would, so that nothing has to wait for one to appear. */
+#define SERVICE "exec 3<&0 </dev/null; LISTEN_PID=$$ LISTEN_FDS=1 exec podman system service --time 0"
+#define INSTALL "run `sudo apt install podman runc netavark aardvark-dns iptables`"
+
+/* In the place of a client that this machine lacks. */
+static const char no_client[] = "#!/bin/sh\necho '::error::" WF_NO_DOCKER_CLIENT "' >&2\nexit 127\n";
+
+enum { START_LIMIT_MS = 120000, MAX_LOG = 1 << 16 };
+
+bool wf_job_docker_applies(const wf_job_run *job)
+{
+    return !job->places.trusted && !job->places.container && !job->config->allow_docker;
+}
+
+int wf_job_docker_check(const wf_value *env, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *path = wf_podman_search_path(&arena, env);
+    if (!wf_find_program(&arena, &wf_host_fs, path, "podman"))
+        return wf_fail(err, WF_ENOTFOUND, "podman is not installed; " INSTALL);
+    if (!wf_find_program(&arena, &wf_host_fs, path, "iptables") &&
+        !wf_find_program(&arena, &wf_host_fs, path, "nft"))
+        return wf_fail(err, WF_ENOTFOUND, "podman's networks need iptables; " INSTALL);
+    return wf_arena_check(&arena, err);
+}
+
+/* Listens on a new socket in a box, which all its users may reach, and gives the socket's file. No command
+ * may have run there. */
+static int listen_in(int *out, int *file, wf_box *box, const char *path, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_AUTO_FD int folder = wf_fs_open(&box->place.fs, wf_path_parent(&arena, path), O_PATH | O_DIRECTORY);
+    WF_AUTO_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", folder, wf_path_name(path));
+    if (folder < 0 || fd < 0)
+        return wf_fail_errno(err, "make %s", path);
+    unlink(address.sun_path); /* the machine may have a link there */
+    if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || chmod(address.sun_path, 0666) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
+        return wf_fail_errno(err, "make %s", path);
+    if (file)
+        *file = open(address.sun_path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (file && (*file < 0 || unlink(address.sun_path) < 0))
+        return wf_fail_errno(err, "open %s", path);
+    *out = wf_take_fd(&fd);
+    return WF_OK;
+}
+
+int wf_job_docker_offer(wf_job_run *job, wf_error *err)
+{
+    wf_job_docker *docker = &job->docker;
+    wf_box *sandbox = job->places.box;
+    if (!wf_find_program(&docker->arena, &sandbox->place.fs, wf_text_at(job->places.env, "PATH"), "docker"))
+        wf_box_write_script(sandbox, WF_BOX_TOOLS "/docker", no_client);
+    int listener;
+    WF_TRY(listen_in(&listener, NULL, sandbox, WF_DOCKER_SOCKET, err));
+    docker->is_offered = true;
+    return wf_relay_start(&docker->relay, job, listener, err);
+}
+
+static int open_box(wf_job_run *job, const wf_stop *stop, wf_error *err)
+{
+    wf_job_docker *docker = &job->docker;
+    wf_arena *arena = &docker->arena;
+    wf_container_host host = wf_container_host_of_run(arena, job->config, stop);
+    /* Named so, it is one more part of the sandbox's layer, and is kept as those are. */
+    docker->folder = wf_path_join(arena, job->places.layers, "job/engine");
+    const char *data = wf_path_join(arena, docker->folder, "root");
+    wf_podman_store_spec store = {.folder = wf_path_join(arena, docker->folder, "images"),
+                                  .layers = WF_PODMAN_LAYERS,
+                                  .id_map = wf_engine_box_ids(arena, job->places.box)};
+    docker->has_many_ids = store.id_map != NULL;
+    wf_mounts mounts = {.arena = arena};
+    wf_mounts_add(&mounts, WF_WRITABLE, data, WF_PODMAN_DATA);
+    wf_mounts_add(&mounts, WF_READ_ONLY, store.folder, WF_PODMAN_IMAGES);
+    wf_mounts_add(&mounts, WF_READ_ONLY, wf_path_join(arena, host.images.folder, "layers"), WF_PODMAN_LAYERS);
+    WF_TRY(wf_arena_check(arena, err));
+    WF_TRY(wf_make_folders(data, 0700, err));
+    WF_TRY(wf_podman_store_open(&docker->images, &host.images, &store, err));
+    WF_TRY(wf_engine_box_open(&docker->box, job->places.box, &mounts, err));
+    wf_job_pin_leases(job, &docker->box->place);
+    return WF_OK;
+}
+
+/* Fails with podman's last words, if it had any. */
+static int explain_end(int log, wf_error *err)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    if (err->code == WF_ESTOPPED || lseek(log, 0, SEEK_SET) < 0 || wf_read_all(&text, log, MAX_LOG) < 0 ||
+        !text.len)
+        return wf_error_code(err);
+    wf_span words = wf_trim(wf_span_of(wf_buf_text(&text)));
+    size_t last = wf_last_lines(words, 1);
+    return wf_fail(err, WF_ESYSTEM, "podman failed: %.*s", (int)(words.len - last), words.ptr + last);
+}
+
+static int start_service(wf_job_run *job, const wf_stop *stop, wf_error *err)
+{
+    wf_job_docker *docker = &job->docker;
+    WF_AUTO_FD int listener = -1;
+    WF_AUTO_FD int log = -1;
+    WF_TRY(listen_in(&listener, &docker->socket_file, docker->box, WF_ENGINE_SOCKETS "/podman", err));
+    WF_TRY(wf_open_nameless_file(&log, docker->folder, err));
+    wf_command command = {.argv = (const char *[]){"/bin/sh", "-c", SERVICE, NULL},
+                          .env = wf_variable_list(&docker->arena, docker->env),
+                          .cwd = "/",
+                          .search_path = ""};
+    WF_TRY(wf_arena_check(&docker->arena, err));
+    wf_place *place = &docker->box->place;
+    WF_TRY(place->spawn(&docker->service, place, &command, (int[]){listener, log, log}, err));
+    wf_close(&listener);
+    wf_docker_api_call ping = {.method = "GET", .target = "/_ping", .stop = stop};
+    if (wf_job_docker_call(NULL, &docker->arena, job, &ping, err) < 0)
+        return explain_end(log, err);
+    return WF_OK;
+}
+
+static int start(wf_job_run *job, wf_error *err)
+{
+    wf_job_docker *docker = &job->docker;
+    const wf_value *env = job->config->machine_env;
+    /* A cancel does not end this, since the job's always() steps need the engine too. */
+    wf_stop stop = {.outer = &job->limit, .reason = WF_TIMED_OUT, .time = wf_now() + START_LIMIT_MS};
+    WF_TRY(wf_job_docker_check(env, err));
+    WF_TRY(open_box(job, &stop, err));
+    WF_TRY(wf_network_add_local_address(&job->places.network, WF_DOCKER_GATEWAY, err));
+    WF_TRY(wf_podman_configure(&docker->env, &docker->arena, docker->box, env, docker->has_many_ids, err));
+    return start_service(job, &stop, err);
+}
+
+int wf_job_docker_start(wf_job_run *job, wf_error *err)
+{
+    wf_job_docker *docker = &job->docker;
+    pthread_mutex_lock(&docker->lock);
+    if (!docker->is_running && !docker->failure.code) {
+        docker->is_running = start(job, err) == 0;
+        if (!docker->is_running)
+            wf_error_set(&docker->failure, WF_ESYSTEM, "the job cannot have a Docker engine: %s",
+                         err->message);
+    }
+    int status = docker->failure.code;
+    if (status < 0)
+        *err = docker->failure;
+    pthread_mutex_unlock(&docker->lock);
+    return status;
+}
+
+int wf_job_docker_close(wf_job_run *job, wf_error *err)
+{
+    wf_job_docker *docker = &job->docker;
+    wf_relay_end(docker->relay);
+    int status = WF_OK;
+    if (docker->box)
+        status = docker->box->place.close(&docker->box->place, err);
+    wf_podman_store_close(docker->images);
+    wf_close(&docker->service);
+    wf_close(&docker->socket_file);
+    wf_arena_free(&docker->ledger.arena);
+    wf_arena_free(&docker->arena);
+    *docker = WF_JOB_DOCKER_INIT;
+    return status;
+}
