@@ -3,11 +3,18 @@
 #include "job/docker/relay.h"
 #include "job/docker/settings.h"
 #include "job/internal.h"
+#include "process/subids.h"
 
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
+
+/* The engine's folder, and those in it. With a `root` it is one more part of the sandbox's layer, and is kept
+ * as the others are. */
+#define FOLDER "job/engine"
+#define DATA "root"
+#define IMAGES "images"
 
 /* Gives podman its socket as systemd would, so that nothing has to wait for one to appear. */
 #define SERVICE "exec 3<&0 </dev/null; LISTEN_PID=$$ LISTEN_FDS=1 exec podman system service --time 0"
@@ -70,25 +77,47 @@ int wf_job_docker_offer(wf_job_run *job, wf_error *err)
     return wf_relay_start(&docker->relay, job, listener, err);
 }
 
+/* Lists the stored images for the engine, and lends it those under what it has kept from an earlier run. */
+static int open_images(wf_job_run *job, const wf_images *images, wf_error *err)
+{
+    wf_job_docker *docker = &job->docker;
+    wf_podman_store_spec spec = {.folder = wf_path_join(&docker->arena, docker->folder, IMAGES),
+                                 .layers = WF_PODMAN_LAYERS,
+                                 .carried_layers = images->carried ? WF_PODMAN_CARRIED : NULL,
+                                 .id_map = wf_engine_box_ids(&docker->arena, job->places.box)};
+    WF_TRY(wf_arena_check(&docker->arena, err));
+    docker->has_many_ids = spec.id_map != NULL;
+    WF_TRY(wf_make_folders(wf_path_join(&docker->arena, docker->folder, DATA), 0700, err));
+    WF_TRY(wf_podman_store_open(&docker->images, images, &spec, err));
+    return wf_podman_store_resume(docker->images, images, err);
+}
+
+/* Opens the images. A warm job's build cache goes if an image under it has been removed. */
+static int open_images_or_start_afresh(wf_job_run *job, const wf_images *images, wf_error *err)
+{
+    int status = open_images(job, images, err);
+    if (status != WF_ENOTFOUND || job->checkpoints.resumed)
+        return status;
+    wf_podman_store_close(job->docker.images);
+    job->docker.images = NULL;
+    WF_TRY(wf_remove_owned(job->docker.folder, err));
+    return open_images(job, images, err);
+}
+
 static int open_box(wf_job_run *job, const wf_stop *stop, wf_error *err)
 {
     wf_job_docker *docker = &job->docker;
     wf_arena *arena = &docker->arena;
-    wf_container_host host = wf_container_host_of_run(arena, job->config, stop);
-    /* Named so, it is one more part of the sandbox's layer, and is kept as those are. */
-    docker->folder = wf_path_join(arena, job->places.layers, "job/engine");
-    const char *data = wf_path_join(arena, docker->folder, "root");
-    wf_podman_store_spec store = {.folder = wf_path_join(arena, docker->folder, "images"),
-                                  .layers = WF_PODMAN_LAYERS,
-                                  .id_map = wf_engine_box_ids(arena, job->places.box)};
-    docker->has_many_ids = store.id_map != NULL;
+    wf_images images = wf_container_host_of_run(arena, job->config, stop).images;
+    WF_TRY(open_images_or_start_afresh(job, &images, err));
     wf_mounts mounts = {.arena = arena};
-    wf_mounts_add(&mounts, WF_WRITABLE, data, WF_PODMAN_DATA);
-    wf_mounts_add(&mounts, WF_READ_ONLY, store.folder, WF_PODMAN_IMAGES);
-    wf_mounts_add(&mounts, WF_READ_ONLY, wf_path_join(arena, host.images.folder, "layers"), WF_PODMAN_LAYERS);
+    wf_mounts_add(&mounts, WF_WRITABLE, wf_path_join(arena, docker->folder, DATA), WF_PODMAN_DATA);
+    wf_mounts_add(&mounts, WF_READ_ONLY, wf_path_join(arena, docker->folder, IMAGES), WF_PODMAN_IMAGES);
+    wf_mounts_add(&mounts, WF_READ_ONLY, wf_path_join(arena, images.folder, "layers"), WF_PODMAN_LAYERS);
+    if (images.carried && wf_is_folder(wf_path_join(arena, images.carried, "layers")))
+        wf_mounts_add(&mounts, WF_READ_ONLY, wf_path_join(arena, images.carried, "layers"),
+                      WF_PODMAN_CARRIED);
     WF_TRY(wf_arena_check(arena, err));
-    WF_TRY(wf_make_folders(data, 0700, err));
-    WF_TRY(wf_podman_store_open(&docker->images, &host.images, &store, err));
     WF_TRY(wf_engine_box_open(&docker->box, job->places.box, &mounts, err));
     wf_job_pin_leases(job, &docker->box->place);
     return WF_OK;
@@ -127,6 +156,19 @@ static int start_service(wf_job_run *job, const wf_stop *stop, wf_error *err)
     return WF_OK;
 }
 
+/* Removes all but the images from the engine of a warm machine, so that names are free and volumes empty. */
+static int prune(wf_job_run *job, const wf_stop *stop, wf_error *err)
+{
+    static const char *const targets[] = {"/containers/prune", "/v4.0.0/libpod/volumes/prune",
+                                          "/networks/prune"};
+    WF_AUTO_ARENA wf_arena arena = {0};
+    for (size_t i = 0; i < WF_COUNT(targets); i++) {
+        wf_docker_api_call call = {.method = "POST", .target = targets[i], .stop = stop};
+        WF_TRY(wf_job_docker_call(NULL, &arena, job, &call, err));
+    }
+    return WF_OK;
+}
+
 static int start(wf_job_run *job, wf_error *err)
 {
     wf_job_docker *docker = &job->docker;
@@ -134,10 +176,13 @@ static int start(wf_job_run *job, wf_error *err)
     /* A cancel does not end this, since the job's always() steps need the engine too. */
     wf_stop stop = {.outer = &job->limit, .reason = WF_TIMED_OUT, .time = wf_now() + START_LIMIT_MS};
     WF_TRY(wf_job_docker_check(env, err));
+    docker->folder = wf_path_join(&docker->arena, job->places.layers, FOLDER);
+    bool is_warm = wf_exists(docker->folder) && !job->checkpoints.resumed;
     WF_TRY(open_box(job, &stop, err));
     WF_TRY(wf_network_add_local_address(&job->places.network, WF_DOCKER_GATEWAY, err));
     WF_TRY(wf_podman_configure(&docker->env, &docker->arena, docker->box, env, docker->has_many_ids, err));
-    return start_service(job, &stop, err);
+    WF_TRY(start_service(job, &stop, err));
+    return is_warm ? prune(job, &stop, err) : WF_OK;
 }
 
 int wf_job_docker_start(wf_job_run *job, wf_error *err)

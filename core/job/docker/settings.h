@@ -4,9 +4,10 @@
 #include "container/engine_box.h"
 
 /* In the engine's box. */
-#define WF_PODMAN_DATA WF_ENGINE_FOLDER "/data"     /* the job's own images, containers and volumes */
-#define WF_PODMAN_IMAGES WF_ENGINE_FOLDER "/images" /* the store of image/podman_store.h */
-#define WF_PODMAN_LAYERS WF_ENGINE_FOLDER "/layers" /* the layers that it links to */
+#define WF_PODMAN_DATA WF_ENGINE_FOLDER "/data"       /* the job's own images, containers and volumes */
+#define WF_PODMAN_IMAGES WF_ENGINE_FOLDER "/images"   /* the store of image/podman_store.h */
+#define WF_PODMAN_LAYERS WF_ENGINE_FOLDER "/layers"   /* the layers that it links to */
+#define WF_PODMAN_CARRIED WF_ENGINE_FOLDER "/carried" /* those of a bundle */
 
 /* Gives the PATH on which podman and its helpers are looked for. `env` is what steps inherit. */
 const char *wf_podman_search_path(wf_arena *arena, const wf_value *env);
