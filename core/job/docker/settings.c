@@ -28,7 +28,6 @@ static const char engine[] = "[engine]\n"
                              "cgroup_manager = 'cgroupfs'\n"
                              "events_logger = 'file'\n"
                              "image_default_format = 'v2s2'\n"
-                             "lock_type = 'file'\n"
                              "network_cmd_options = ['enable_ipv6=false']\n";
 
 static const char storage[] = "[storage]\n"

@@ -4,8 +4,9 @@
 #include "container/engine_box.h"
 
 /* In the engine's box. */
-#define WF_PODMAN_DATA WF_ENGINE_FOLDER "/data"       /* the job's own images, containers and volumes */
-#define WF_PODMAN_IMAGES WF_ENGINE_FOLDER "/images"   /* the store of image/podman_store.h */
+#define WF_PODMAN_DATA WF_ENGINE_FOLDER "/data" /* the job's own images, containers and volumes */
+/* The store of image/podman_store.h. A mount names it once for each layer, in options of one page at most. */
+#define WF_PODMAN_IMAGES "/run/i"
 #define WF_PODMAN_LAYERS WF_ENGINE_FOLDER "/layers"   /* the layers that it links to */
 #define WF_PODMAN_CARRIED WF_ENGINE_FOLDER "/carried" /* those of a bundle */
 
