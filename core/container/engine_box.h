@@ -23,6 +23,6 @@ const char *wf_engine_box_ids(wf_arena *arena, const wf_box *sandbox);
 bool wf_engine_box_has_tun(void);
 
 /* Opens a box beside a running sandbox. It also has `mounts`, which are WF_WRITABLE or WF_READ_ONLY, with
- * targets in WF_ENGINE_FOLDER. The writable ones become its root's. Close it through its place, before the
+ * targets in /run. The writable ones become its root's. Close it through its place, before the
  * sandbox. */
 WF_MUST_USE int wf_engine_box_open(wf_box **out, wf_box *sandbox, const wf_mounts *mounts, wf_error *err);

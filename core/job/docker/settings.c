@@ -2,7 +2,6 @@
 
 #include "job/docker/docker.h"
 
-#define RUN_FOLDER WF_ENGINE_FOLDER "/run"
 #define SETTINGS_FOLDER WF_ENGINE_FOLDER "/.config/containers"
 #define NO_UPLINK WF_ENGINE_FOLDER "/no-uplink"
 
@@ -28,11 +27,12 @@ static const char engine[] = "[engine]\n"
                              "cgroup_manager = 'cgroupfs'\n"
                              "events_logger = 'file'\n"
                              "image_default_format = 'v2s2'\n"
+                             "lock_type = 'file'\n"
                              "network_cmd_options = ['enable_ipv6=false']\n";
 
 static const char storage[] = "[storage]\n"
                               "driver = 'overlay'\n"
-                              "runroot = '" RUN_FOLDER "/containers'\n"
+                              "runroot = '" WF_ENGINE_FOLDER "/containers'\n"
                               "graphroot = '" WF_PODMAN_DATA "/storage'\n"
                               "rootless_storage_path = '" WF_PODMAN_DATA "/storage'\n"
                               "[storage.options]\n"
@@ -98,9 +98,10 @@ static const char *general_settings(wf_arena *arena, const wf_value *env)
 
 static const wf_value *variables(wf_arena *arena, const wf_value *env)
 {
-    /* The last three tell podman that it is rootless, and has its user namespace already. */
+    /* While podman sets up a network, it sees nothing of /run but XDG_RUNTIME_DIR, and hangs without its
+     * data. The last three tell podman that it is rootless, and has its user namespace already. */
     static const char *const fixed[][2] = {{"HOME", WF_ENGINE_FOLDER},
-                                           {"XDG_RUNTIME_DIR", RUN_FOLDER},
+                                           {"XDG_RUNTIME_DIR", WF_ENGINE_FOLDER},
                                            {"XDG_DATA_HOME", WF_PODMAN_DATA},
                                            {"TMPDIR", WF_PODMAN_DATA "/tmp"},
                                            {"CONTAINERS_CONF", SETTINGS_FOLDER "/containers.conf"},
@@ -132,7 +133,6 @@ int wf_podman_configure(const wf_value **out, wf_arena *arena, wf_box *box, cons
     for (size_t i = 0; i < WF_COUNT(files); i++)
         WF_TRY(wf_box_write(box, wf_path_join(arena, SETTINGS_FOLDER, files[i][0]), files[i][1], err));
     wf_box_write_script(box, NO_UPLINK, no_uplink);
-    wf_box_make_folder(box, RUN_FOLDER);
     wf_box_make_folder(box, WF_PODMAN_DATA "/tmp");
     return WF_OK;
 }
