@@ -78,6 +78,7 @@ typedef struct wf_docker_api_call {
     const char *target;   /* encoded, as in "/containers/json?all=1" */
     const wf_value *body; /* may be NULL */
     const wf_stop *stop;
+    bool is_filtered; /* it goes through the relay, as the job's own calls do */
 } wf_docker_api_call;
 
 /* Makes a call, and gives the answer in *out (may be NULL): its JSON, or else its text. A status from 400 on
