@@ -1,5 +1,6 @@
 /* Finding a stored image, and deciding when to pull one. */
 #include "image/pull.h"
+#include "image/tar_split.h"
 
 /* Holds the image of that id. WF_ENOTFOUND if any part of it is missing. */
 static int take(wf_image *out, wf_image_store *store, const char *id, wf_error *err)
@@ -12,17 +13,20 @@ static int take(wf_image *out, wf_image_store *store, const char *id, wf_error *
         return wf_fail(err, WF_ENOTFOUND, "the stored image %s is damaged", id);
     WF_TRY(status);
     wf_value *layers = wf_array(arena);
+    bool can_be_saved = true;
     WF_EACH(name, names) {
         const char *folder = wf_image_store_path(store, "layers", wf_value_text(name->value));
         if (!wf_exists(folder))
             return wf_fail_errno(err, "find %s", folder);
+        can_be_saved = can_be_saved && wf_exists(wf_path_join(arena, folder, WF_TAR_SPLIT));
         wf_push(arena, layers, wf_string(arena, folder));
     }
     WF_TRY(wf_arena_check(arena, err));
     *out = (wf_image){.id = id,
                       .config = wf_value_get(config, "config"),
                       .layers = layers,
-                      .hold = wf_take_fd(&store->locks)};
+                      .hold = wf_take_fd(&store->locks),
+                      .can_be_saved = can_be_saved};
     return WF_OK;
 }
 
@@ -165,9 +169,8 @@ int wf_image_get(wf_image *out, wf_arena *arena, const wf_images *images, const 
     WF_TRY(wf_platform_parse(&pull.platform, arena, options->platform, err));
     const wf_value *record = NULL;
     int status = take_stored(out, &record, arena, &pull, err);
-    bool may_have_moved = pull.reference.registry && !pull.reference.pinned;
-    if (status == WF_OK && may_have_moved &&
-        (options->pull == WF_PULL_ALWAYS || options->pull == WF_PULL_OR_FAIL))
+    bool may_gain = pull.reference.registry && (!pull.reference.pinned || !out->can_be_saved);
+    if (status == WF_OK && may_gain && (options->pull == WF_PULL_ALWAYS || options->pull == WF_PULL_OR_FAIL))
         return refresh(out, arena, &pull, record, err);
     if (status != WF_ENOTFOUND)
         return status;

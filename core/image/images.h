@@ -40,6 +40,7 @@ typedef struct wf_image {
 
     const char *digest; /* of its manifest or index in the registry, or NULL if that is unknown */
     bool is_new;        /* the store did not have it under this name before */
+    bool can_be_saved;  /* its layers can be packed again byte for byte (tar_split.h) */
     bool is_stale;      /* it serves only because the registry was unreachable */
 } wf_image;
 

@@ -180,13 +180,18 @@ void summary_print_writes(run_view *view)
 {
     wf_value *held = wf_map(&view->arena);
     wf_value *sent = wf_map(&view->arena);
+    wf_value *images = wf_map(&view->arena);
     WF_EACH(entry, view->writes) {
         const wf_value *write = entry->value;
         const char *text = wf_text_at(write, "description");
         if (wf_find(write, "reason"))
             text = wf_format(&view->arena, "%s (%s)", text, wf_text_at(write, "reason"));
-        add_line(view, wf_flag_at(write, "sent") ? sent : held, write, text);
+        if (wf_streq(wf_get_text(write, "kind"), "image"))
+            add_line(view, images, write, text);
+        else
+            add_line(view, wf_flag_at(write, "sent") ? sent : held, write, text);
     }
     print_lines(view, "Held, and not sent to GitHub", held, SUMMARY_MAX_LISTED);
+    print_lines(view, "Held, and not sent to a registry", images, SUMMARY_MAX_LISTED);
     print_lines(view, "Sent to GitHub", sent, SUMMARY_MAX_LISTED);
 }

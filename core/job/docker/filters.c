@@ -1,4 +1,5 @@
 #include "job/docker/container_filters.h"
+#include "job/docker/image_filters.h"
 #include "job/docker/request.h"
 
 #include <fnmatch.h>
@@ -10,6 +11,7 @@ static const struct {
     const char *path;
     wf_docker_filter *filter;
 } filters[] = {
+    {"*", "*", wf_docker_filter_images},
     {"POST", "/containers/create", wf_docker_filter_create},
     {"POST", "/containers/*/exec", wf_docker_filter_exec},
     {"POST", "/containers/*/start", wf_docker_filter_start},

@@ -1,0 +1,129 @@
+/* Gets the images that a build needs, before podman looks for them. */
+#include "base/json.h"
+#include "image/dockerfile.h"
+#include "job/docker/image_filters.h"
+#include "job/internal.h"
+
+/* Finds whether the engine has an image of that name for a platform, which may be NULL. */
+static int find_in_engine(bool *out, wf_arena *arena, const wf_step_ref *caller, const char *reference,
+                          const char *platform, wf_error *err)
+{
+    const wf_value *image;
+    WF_TRY(wf_docker_inspect_image(&image, arena, caller, reference, err));
+    *out = image != NULL;
+    if (!image || !platform)
+        return WF_OK;
+    const char *wanted;
+    WF_TRY(wf_platform_parse(&wanted, arena, platform, err));
+    /* podman does not tell the variant. */
+    *out = wf_platform_serves(
+        wanted, wf_platform_name(arena, wf_text_at(image, "Os"), wf_text_at(image, "Architecture"), ""));
+    return WF_OK;
+}
+
+/* Gets one of a build's images, or else clears *is_complete. */
+static int get_image(bool *is_complete, const wf_step_ref *caller, const wf_docker_build_spec *build,
+                     const wf_value *wanted, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *text = wf_text_at(wanted, "reference");
+    wf_docker_pull pull = {.platform = wf_get_text(wanted, "platform"),
+                           .logins = build->logins,
+                           .progress = wf_container_host_of_step(&arena, caller).images.messages};
+    if (wf_image_name_parse(&pull.name, &arena, text, err) < 0) {
+        *is_complete = false;
+        return wf_arena_check(&arena, err);
+    }
+    const char *reference;
+    bool is_there;
+    WF_TRY(wf_docker_use_image(&reference, &arena, caller, text, pull.platform, err));
+    WF_TRY(find_in_engine(&is_there, &arena, caller, reference, pull.platform, err));
+    bool is_id = !pull.name.registry || !wf_streq(reference, pull.name.name);
+    if (!pull.name.registry || (is_there && (is_id || !build->pulls_anew)))
+        return WF_OK;
+    WF_TRY(wf_docker_pull_image(&pull, &arena, caller, err));
+    if (pull.is_left_to_podman)
+        *is_complete = false;
+    return WF_OK;
+}
+
+int wf_docker_get_build_images(bool *is_complete, const wf_step_ref *caller,
+                               const wf_docker_build_spec *build, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_build_spec spec = {.dockerfile = build->dockerfile,
+                          .arguments = build->arguments,
+                          .target = build->target,
+                          .platform = build->platform};
+    bool has_all;
+    const wf_value *images = wf_dockerfile_images(&has_all, &arena, &spec);
+    WF_TRY(wf_arena_check(&arena, err));
+    if (!has_all)
+        WF_TRY(wf_docker_prepare_for_any_image(caller, err));
+    WF_EACH(image, images)
+        WF_TRY(get_image(&has_all, caller, build, image->value, err));
+    if (is_complete)
+        *is_complete = has_all;
+    return WF_OK;
+}
+
+static const char *parameter_or_null(const wf_docker_request *request, const char *name)
+{
+    const char *value = wf_docker_request_parameter(request, name);
+    return *value ? value : NULL;
+}
+
+static int read_settings(wf_docker_build_spec *build, wf_docker_request *request, wf_error *err)
+{
+    const char *arguments = parameter_or_null(request, "buildargs");
+    if (arguments &&
+        wf_json_parse(&build->arguments, request->arena, wf_span_of(arguments), WF_JSON_EXACT_KEYS, err) < 0)
+        return wf_fail(err, WF_EINVAL, "the build's arguments are not JSON");
+    build->target = parameter_or_null(request, "target");
+    build->platform = parameter_or_null(request, "platform");
+    build->pulls_anew = wf_docker_request_flag(request, "pull");
+    return wf_docker_request_logins(&build->logins, request, "x-registry-config", err);
+}
+
+static void spell_tags(wf_docker_request *request)
+{
+    wf_arena *arena = request->arena;
+    wf_value *tags = wf_array(arena);
+    WF_EACH(tag, wf_value_get(request->query, "t"))
+        wf_push(arena, tags, wf_string(arena, wf_docker_full_name(arena, wf_value_text(tag->value))));
+    wf_docker_request_set_all(request, "t", tags);
+}
+
+/* With a platform, podman 4 pulls whatever it has, even over the job's own image. It needs none for this
+ * machine's. */
+static void drop_own_platform(wf_docker_request *request, const char *platform)
+{
+    const char *asked, *own;
+    wf_error ignored;
+    if (wf_platform_parse(&asked, request->arena, platform, &ignored) == 0 &&
+        wf_platform_parse(&own, request->arena, NULL, &ignored) == 0 && wf_streq(asked, own))
+        wf_docker_request_set(request, "platform", NULL);
+}
+
+int wf_docker_filter_build(wf_docker_request *request, wf_error *err)
+{
+    wf_step_ref caller = wf_docker_request_caller(request);
+    wf_docker_build_spec build = {0};
+    WF_TRY(read_settings(&build, request, err));
+    WF_EACH(tag, wf_value_get(request->query, "t"))
+        WF_TRY(wf_docker_adopt_loaded(&caller, wf_value_text(tag->value), err));
+    spell_tags(request);
+    int context;
+    WF_TRY(wf_docker_request_body(&context, request, err));
+    const char *path = parameter_or_null(request, "dockerfile");
+    if (wf_build_context_read(&build.dockerfile, request->arena, context, path ? path : "Dockerfile",
+                              request->stop, err) < 0)
+        return wf_docker_prepare_for_any_image(&caller, err);
+    bool is_complete;
+    WF_TRY(wf_docker_get_build_images(&is_complete, &caller, &build, err));
+    if (is_complete) {
+        wf_docker_request_set(request, "pull", NULL);
+        drop_own_platform(request, build.platform);
+    }
+    return WF_OK;
+}
