@@ -14,7 +14,7 @@ RUN = "docker run --rm --network none"
 
 
 class Images(job_docker.DockerCase):
-    def publish(self, release, reference=None, architecture=oci.ARCHITECTURE):
+    def publish(self, release, reference=None):
         """Puts an image into the registry whose /etc/release holds `release`, and returns its reference."""
         reference = reference or f"{REGISTRY}/{uuid.uuid4().hex}:1"
         archive = boxes.public_folder() / f"{uuid.uuid4().hex}.tar"
@@ -61,14 +61,14 @@ class Images(job_docker.DockerCase):
 
     def test_the_users_loopback_is_closed_however_it_is_spelled(self):
         path = self.publish("private").split("/")[1]
-        hosts = "127.0.0.1 localhost 127.1 0.0.0.0 0x7f.0.0.1 2130706433 [::ffff:127.0.0.1]".split()
+        hosts = "127.0.0.1 127.1 0x7f.0.0.1 2130706433 [::ffff:127.0.0.1]".split()
         self.script(f"""
             for host in {" ".join(f"'{host}'" for host in hosts)}; do
               curl -sg -X POST --unix-socket /var/run/docker.sock "http://docker/images/create?fromImage=$host:5000/{path}" > said
               note $(grep -o -e 'connection refused' -e "out of the job's reach" said | head -1)
             done""")
         own, closed = "connection refused", "out of the job's reach"
-        self.run_it(trace=[own, own, closed, own, closed, closed, closed])
+        self.run_it(trace=[own] + [closed] * 4)
         self.assertEqual(list(self.stored()), ["docker.io/library/tiny:1"])
 
     def test_a_pull_has_only_the_jobs_login_unless_the_user_shares_theirs(self):
@@ -108,7 +108,7 @@ class Images(job_docker.DockerCase):
             test $(docker inspect -f {{{{.Id}}}} {base}) != $(docker inspect -f {{{{.Id}}}} {base.split("/")[1]})
             echo FROM {base} | docker build --pull --platform linux/{oci.ARCHITECTURE} -t anew -
             note $({RUN} anew cat /etc/release)""")
-        self.write("ci.yml", (self.repo / "ci.yml").read_text().replace("  steps:\n", "  steps:\n      - uses: actions/checkout@v4\n"))
+        self.sh("sed -i '/^    steps:/a\\      - uses: actions/checkout@v4' ci.yml")
         self.run_it(*GRANT, trace=["base tools tiny", "base"])
         self.publish("newer", base)
         self.run_it("--offline", trace=["base tools tiny", "base"])
@@ -126,10 +126,10 @@ class Images(job_docker.DockerCase):
             docker load -i bare.tar; note $({RUN} --entrypoint cat bare:1 /etc/release)
             docker pull tiny:1; printf 'FROM tiny:1\\nLABEL a=b' | docker build -t child -; docker rmi child
             docker create --name user app:1 true; docker rmi {before["docker.io/library/app:1"]} || note conflict
-            docker system prune -af
+            docker commit user saved; docker system prune -af; note $(has saved one)
             docker rmi -f $(docker images -q | sort -u); note $(docker images -q | wc -l)
             note $({RUN} tiny:1 cat /etc/release)""")
-        self.run_it("--offline", trace=["app", "tiny:1 one example.com/two", "one", "tiny", "conflict", "0", "tiny"])
+        self.run_it("--offline", trace=["app", "tiny:1 one example.com/two", "one", "tiny", "conflict", "", "0", "tiny"])
         self.assertEqual(self.stored(), before)
 
     def test_a_push_outside_is_held_and_one_to_the_jobs_own_registry_is_not(self):

@@ -87,6 +87,15 @@ static const char *registry_of(wf_arena *arena, const char *address)
     return wf_registry_name(wf_strndup(arena, start, strcspn(start, "/")));
 }
 
+/* podman logs in without TLS only at that name, and Docker at 127.0.0.1 too. */
+static void spell_as_localhost(wf_arena *arena, wf_value *body, const char *registry)
+{
+    WF_EACH(field, body) {
+        if (wf_equal_folded(field->key, "serveraddress") && wf_starts_with(registry, "127.0.0.1:"))
+            wf_set_text(arena, body, field->key, wf_format(arena, "localhost%s", strchr(registry, ':')));
+    }
+}
+
 /* A login that no registry can check is let pass, so that the job gets to its pulls and its held pushes. */
 int wf_docker_filter_login(wf_docker_request *request, wf_error *err)
 {
@@ -101,8 +110,10 @@ int wf_docker_filter_login(wf_docker_request *request, wf_error *err)
         reason = "github.token is a placeholder, so pulls go without a login";
     else if (place == WF_REGISTRY_OUTSIDE && caller.job->config->net.offline)
         reason = "the run is --offline";
-    if (!reason)
+    if (!reason) {
+        spell_as_localhost(request->arena, body, registry);
         return WF_OK;
+    }
     wf_log_line(&caller.job->log, caller.step, "The login to %s was not checked: %s", registry, reason);
     wf_value *answer = wf_map(request->arena);
     wf_set_text(request->arena, answer, "Status", "Login Succeeded");
