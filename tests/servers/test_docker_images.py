@@ -15,19 +15,20 @@ RUN = "docker run --rm --network none"
 
 class Images(job_docker.DockerCase):
     def publish(self, release, reference=None):
-        """Puts an image into the registry whose /etc/release holds `release`, and returns its reference."""
+        """Puts an image into the registry whose /etc/release holds `release`, or "foreign" for s390x. Returns its reference."""
         reference = reference or f"{REGISTRY}/{uuid.uuid4().hex}:1"
         archive = boxes.public_folder() / f"{uuid.uuid4().hex}.tar"
-        oci.write_archive(archive, [boxes.base_layer(), [oci.file("etc/release", release + "\n")]], {"Env": ["PATH=/bin"]},
-                          "published:1")
+        images = [oci.Image([boxes.base_layer(), [oci.file("etc/release", text + "\n")]], {"Env": ["PATH=/bin"]}, architecture)
+                  for text, architecture in ((release, oci.ARCHITECTURE), ("foreign", "s390x"))]
+        archive.write_bytes(oci.tar(oci.layout({"published": oci.Index(images)})))
         archive.chmod(0o644)
-        run = self.host.run("skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false", f"oci-archive:{archive}",
-                            f"docker://{reference}")
+        run = self.host.run("skopeo", "--insecure-policy", "copy", "--all", "--dest-tls-verify=false",
+                            f"oci-archive:{archive}", f"docker://{reference}")
         self.assertEqual(run.returncode, 0, run.stderr)
         return reference
 
     def stored(self):
-        return {image["name"]: image["id"] for image in self.json("images")}
+        return {image["name"]: image["id"] for image in self.json("images") if "s390x" not in image["platform"]}
 
     def test_a_pull_serves_later_runs_and_a_jobs_own_tag_does_not(self):
         image = self.publish("first")
@@ -58,6 +59,14 @@ class Images(job_docker.DockerCase):
             """)
         self.run_it("--offline", trace=["first", "first"], lacks=["stored copy", "copy stored"])
         self.run_it(*GRANT, trace=["second", "second"], has=["Downloaded newer image"])
+
+    def test_each_platform_gets_its_own_image(self):
+        image = self.publish("native")
+        self.script(f"""
+            note $({RUN} {image} cat /etc/release) $({RUN} --platform linux/s390x {image} cat /etc/release)
+            echo FROM {image} | docker build -t built -; note $({RUN} built cat /etc/release)
+            {RUN} --platform linux/riscv64 {image} true || note none""")
+        self.run_it(*GRANT, trace=["native foreign", "native", "none"])
 
     def test_the_users_loopback_is_closed_however_it_is_spelled(self):
         path = self.publish("private").split("/")[1]
@@ -123,7 +132,8 @@ class Images(job_docker.DockerCase):
             note $({RUN} {before["docker.io/library/app:1"][7:19]} whoami)
             docker tag tiny:1 one; docker tag tiny:1 example.com/two; note $(has tiny:1 one example.com/two two)
             docker save bare:1 -o bare.tar; docker rmi bare:1 tiny:1; note $(has bare:1 tiny:1 one)
-            docker load -i bare.tar; note $({RUN} --entrypoint cat bare:1 /etc/release)
+            mkdir saved; tar -C saved -xf bare.tar; sed -i s,docker.io/library/,, saved/manifest.json  # as Docker names it
+            tar -C saved -c . | docker load; note $({RUN} --pull never --entrypoint cat bare:1 /etc/release)
             docker pull tiny:1; printf 'FROM tiny:1\\nLABEL a=b' | docker build -t child -; docker rmi child
             docker create --name user app:1 true; docker rmi {before["docker.io/library/app:1"]} || note conflict
             docker commit user saved; docker system prune -af; note $(has saved one)

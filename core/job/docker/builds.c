@@ -4,21 +4,14 @@
 #include "job/docker/image_filters.h"
 #include "job/internal.h"
 
-/* Finds whether the engine has an image of that name for a platform, which may be NULL. */
-static int find_in_engine(bool *out, wf_arena *arena, const wf_step_ref *caller, const char *reference,
-                          const char *platform, wf_error *err)
+/* Says whether a build can take an image that the engine has. A stored one may have been pulled for another
+ * platform than this machine's. */
+static bool serves(wf_arena *arena, wf_job_run *job, const wf_value *image, const char *platform)
 {
-    const wf_value *image;
-    WF_TRY(wf_docker_inspect_image(&image, arena, caller, reference, err));
-    *out = image != NULL;
-    if (!image || !platform)
-        return WF_OK;
-    const char *wanted;
-    WF_TRY(wf_platform_parse(&wanted, arena, platform, err));
-    /* podman does not tell the variant. */
-    *out = wf_platform_serves(
-        wanted, wf_platform_name(arena, wf_text_at(image, "Os"), wf_text_at(image, "Architecture"), ""));
-    return WF_OK;
+    wf_image_ledger *ledger = &job->docker.ledger;
+    bool is_stored =
+        wf_ledger_get(ledger, &ledger->names, wf_format(arena, "sha256:%s", wf_text_at(image, "Id")));
+    return image && ((!platform && !is_stored) || wf_docker_image_suits(arena, image, platform));
 }
 
 /* Gets one of a build's images, or else clears *is_complete. */
@@ -35,11 +28,12 @@ static int get_image(bool *is_complete, const wf_step_ref *caller, const wf_dock
         return wf_arena_check(&arena, err);
     }
     const char *reference;
-    bool is_there;
+    const wf_value *image;
     WF_TRY(wf_docker_use_image(&reference, &arena, caller, text, pull.platform, err));
-    WF_TRY(find_in_engine(&is_there, &arena, caller, reference, pull.platform, err));
-    bool is_id = !pull.name.registry || !wf_streq(reference, pull.name.name);
-    if (!pull.name.registry || (is_there && (is_id || !build->pulls_anew)))
+    WF_TRY(wf_docker_inspect_image(&image, &arena, caller, reference, err));
+    if (!pull.name.registry || (image && !wf_streq(reference, pull.name.name))) /* it is an id */
+        return WF_OK;
+    if (!build->pulls_anew && serves(&arena, caller->job, image, pull.platform))
         return WF_OK;
     WF_TRY(wf_docker_pull_image(&pull, &arena, caller, err));
     if (pull.is_left_to_podman)

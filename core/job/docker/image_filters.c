@@ -42,6 +42,18 @@ void wf_docker_request_status(wf_docker_request *request, const char *format, ..
     wf_docker_request_answer(request, line);
 }
 
+/* podman 4 would run an image of another platform. A client that hears of none pulls the right one. */
+static int check_platform(wf_docker_request *request, const char *reference, const char *platform,
+                          wf_error *err)
+{
+    wf_step_ref caller = wf_docker_request_caller(request);
+    const wf_value *image;
+    WF_TRY(wf_docker_inspect_image(&image, request->arena, &caller, reference, err));
+    if (image && !wf_docker_image_suits(request->arena, image, platform))
+        return wf_fail(err, WF_ENOTFOUND, "No such image: %s for the platform %s", reference, platform);
+    return WF_OK;
+}
+
 static int filter_create(wf_docker_request *request, wf_error *err)
 {
     wf_step_ref caller = wf_docker_request_caller(request);
@@ -54,6 +66,8 @@ static int filter_create(wf_docker_request *request, wf_error *err)
             continue;
         WF_TRY(wf_docker_use_image(&image, request->arena, &caller, wf_value_text(field->value),
                                    *platform ? platform : NULL, err));
+        if (*platform)
+            WF_TRY(check_platform(request, image, platform, err));
         wf_set_text(request->arena, body, field->key, image);
     }
     return WF_OK;

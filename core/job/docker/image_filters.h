@@ -61,6 +61,8 @@ WF_MUST_USE int wf_docker_adopt_loaded(const struct wf_step_ref *caller, const c
 WF_MUST_USE int wf_docker_inspect_image(const wf_value **out, wf_arena *arena,
                                         const struct wf_step_ref *caller, const char *reference,
                                         wf_error *err);
+/* Says whether an image so described is for a platform, which is NULL for this machine's. */
+bool wf_docker_image_suits(wf_arena *arena, const wf_value *image, const char *platform);
 /* Gives an image a full name of the job's own. */
 WF_MUST_USE int wf_docker_tag(const struct wf_step_ref *caller, const char *id, const char *name,
                               wf_error *err);

@@ -46,6 +46,15 @@ int wf_docker_inspect_image(const wf_value **out, wf_arena *arena, const wf_step
     return WF_OK;
 }
 
+bool wf_docker_image_suits(wf_arena *arena, const wf_value *image, const char *platform)
+{
+    const char *own = wf_platform_name(arena, wf_text_at(image, "Os"), wf_text_at(image, "Architecture"), "");
+    const char *wanted;
+    wf_error ignored;
+    /* podman does not tell the variant. */
+    return wf_platform_parse(&wanted, arena, platform, &ignored) == 0 && wf_platform_serves(wanted, own);
+}
+
 static int change_tag(const wf_step_ref *caller, const char *verb, const char *id, const char *name,
                       wf_error *err)
 {
