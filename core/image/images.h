@@ -15,7 +15,9 @@
  *   export.h          writes such an archive, with tar_writer.h
  *   plan.h            reads manifests (plan.c) and stores their layers (install.c)
  *   dockerfile.h      the images that a Dockerfile needs; build_context.c finds it in a build's context
- *   layer.h           unpacks a layer, with layer_stream.h and layer_tree.h */
+ *   layer_owners.h    gives a layer's files the owners that an engine needs
+ *   podman_store.h    shows the images to a job's podman, with podman_files.h
+ *   layer.h           unpacks a layer, with layer_stream.h, layer_tree.h and tar_split.h */
 #pragma once
 
 #include "net/http.h"
@@ -33,8 +35,8 @@ typedef struct wf_images {
 typedef struct wf_image {
     const char *id;         /* "sha256:..." of its configuration */
     const wf_value *config; /* the configuration's "config": Env, User, WorkingDir, Entrypoint, Cmd, ... */
-    /* Folders, lowest first. Each holds `root`, the files as a lower layer of an overlay with userxattr, all
-     * owned by this user; and `owners`, with "UID GID OCTAL-MODE PATH\0" for each that is not root's. */
+    /* Folders, lowest first. After wf_image_use, each holds `root`, the files as a lower layer of an overlay
+     * with userxattr; and `owners`, with "UID GID OCTAL-MODE PATH\0" for each that is not root's. */
     const wf_value *layers;
     int hold; /* while this is open, the layers are not removed; the caller closes it */
 
