@@ -1,0 +1,186 @@
+"""A job's own Docker engine: what it sees, what it keeps and how it ends."""
+
+import signal
+from pathlib import Path
+
+import engine_host
+import job_docker
+import terminal
+
+SERVE = 'docker run -d --name web -p 8080:80 -v "$PWD:/site" {} httpd -f -h /site'
+
+
+class WithOneId(job_docker.DockerCase):
+    variant = "one-id"
+
+    def test_containers_have_the_jobs_files_and_network(self):
+        self.script(f"""
+            echo page > index.html
+            docker run --rm -v "$PWD:/w" -w /w tiny:1 sh -c 'cp index.html copy; mkdir -m 700 closed; touch closed/file'
+            note "$(cat copy)"
+            docker network create own
+            {SERVE.format("--network own tiny:1")}
+            until curl -fs localhost:8080; do sleep 0.1; done
+            note published
+            note "$(docker run --rm --network own tiny:1 wget -qO- web)"
+            note "$(docker run --rm --network host tiny:1 wget -qO- 127.0.0.1:8080)"
+            busybox httpd -p 9000
+            note "$(docker exec web wget -qO- 172.17.0.1:9000)" "$(docker exec web wget -qO- {engine_host.OUTSIDE}:8000)"
+            sudo sh -c 'echo late > /etc/late'
+            note "$(docker run --rm --network none -v /etc/late:/file tiny:1 cat /file)" """)
+        self.run_it(trace=["page", "published", "page", "page", "page outside", "late"])
+        self.assert_nothing_left()
+        self.assertEqual(list((self.state / "work").rglob("closed")), [])
+
+    def test_a_privileged_container_reaches_no_more_than_the_job(self):
+        (self.home / "private").write_text("classified\n")
+        (self.home / "tools").mkdir()
+        (self.home / "tools/.token").write_text("classified\n")
+        self.env["PATH"] = f"{self.home}/tools:{self.env['PATH']}"
+        self.script(f"""
+            cat > probe <<'END'
+            ls /host/home/runner/work >/dev/null && echo sees the job
+            umount /host{self.home}/tools/.token; umount -l /host{self.home}/tools
+            cat /host{self.home}/private /host{self.home}/tools/.token /proc/[0-9]*/root{self.home}/private
+            test -e /host{self.state}/runs && echo sees the state
+            mount -o remount,rw /host/run/wfrun/engine/layers; touch /host/run/wfrun/engine/layers/x && echo wrote an image
+            test -w /proc/sys/kernel/core_pattern && echo may change the kernel
+            su -s /bin/sh -c 'test -w /proc/sys/kernel/core_pattern' runner && echo runner may change the kernel
+            readlink /proc/1/fd/0 && echo may trace the supervisor
+            wget -qO- 127.0.0.1:8000
+            ip link set lo down && echo changed the network
+            END
+            note "$(docker run --rm -i --privileged --pid host --network host -v /:/host -v /etc/passwd:/etc/passwd \\
+              tiny:1 sh < probe 2>/dev/null)" """)
+        self.run_it(trace=["sees the job"])
+
+    def test_the_containers_end_with_a_killed_run(self):
+        self.script(SERVE.format("tiny:1") + "; note started; sleep 300")
+        run = self.start()
+        self.wait_for("started")
+        self.assertNotEqual(self.mounts_left(), [])
+        self.send(run, signal.SIGKILL)
+        self.wait_until(lambda: not self.mounts_left(), "nothing of the job runs")
+        self.wfrun("gc", "--all")
+        self.assertEqual(list(self.state.rglob("storage")), [])
+
+    def test_a_failed_jobs_containers_can_be_looked_at_later(self):
+        self.script("docker run --name broken tiny:1 sh -c 'echo last words; echo left > /file; exit 3'")
+        self.run_it(status=1, has=["exit code 3"])
+        self.wfrun("shell", "--", "sh", "-c", "docker logs broken; docker cp broken:/file - | tar -xO",
+                   has=["last words", "left"])
+
+
+class WithSubordinateIds(WithOneId):
+    variant = "ids"
+
+    def test_ids_are_as_on_a_hosted_runner(self):
+        self.script("""
+            run() { docker run --rm --network none -v "$PWD:/w" -w /w "$@"; }
+            run tiny:1 touch roots
+            run -u "$(id -u):$(id -g)" tiny:1 touch mine
+            note $(stat -c %u roots mine) $(run tiny:1 stat -c %u:%g /bin/busybox /home/app /w)
+            run tiny:1 chown -R "$(id -u):$(id -g)" .
+            echo more >> roots""")
+        self.run_it(trace=["0 1001 0:0 1000:1001 1001:1001"])
+
+    def test_what_a_container_makes_in_a_mount_is_the_users(self):
+        (self.home / "results").mkdir()
+        self.script(f"docker run --rm --network none -v {self.home}/results:/r tiny:1 touch /r/made")
+        self.run_it("--mount", self.home / "results")
+        self.assertEqual((self.home / "results/made").stat().st_uid, self.uid or 1)
+
+
+class AsRoot(WithSubordinateIds):
+    variant = "root"
+
+
+class Life(job_docker.DockerCase, terminal.Terminal):
+    def with_programs(self, *left_out):
+        """Gives wfrun a machine without some programs."""
+        self.launcher = [*self.host.enter, "unshare", "-m", "sh", "-ec",
+                         'for name in $0; do for path in /usr/local/bin/$name /usr/bin/$name; do '
+                         '[ ! -e $path ] || mount --bind /dev/null $path; done; done; exec "$@"',
+                         " ".join(left_out), *self.launcher[len(self.host.enter):]]
+
+    def test_two_cells_use_one_name_and_one_port(self):
+        self.script(f"""
+            echo ${{{{ matrix.cell }}}} > index.html
+            {SERVE.format(self.image("tiny"))}
+            until curl -fs localhost:8080; do sleep 0.1; done
+            note ready
+            until [ $(grep -c ready $TRACE) = 2 ]; do sleep 0.1; done
+            test $(curl -fs localhost:8080)-$(docker ps -aq | wc -l) = ${{{{ matrix.cell }}}}-1""",
+                    keys="strategy: {matrix: {cell: [a, b]}}")
+        self.run_it("--parallel", "2", "--host-port", "5000", trace=["ready", "ready"])
+
+    def test_the_engine_starts_at_the_first_call(self):
+        self.script("test -S /var/run/docker.sock; note idle; until grep -q go $TRACE; do sleep 0.05; done",
+                    "docker ps; note started; sleep 300")
+        self.start()
+
+        def engines():
+            return [pid for pid in self.mounts_left() if b"podman\0system" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+        self.wait_for("idle")
+        self.assertEqual(list(self.state.glob("work/*/*/job/engine")), [])
+        with self.trace_file.open("a") as trace:
+            trace.write("go\n")
+        self.wait_for("started")
+        self.assertEqual(len(engines()), 1)
+
+    def test_after_a_cancel_cleanup_still_has_the_engine(self):
+        self.yaml_steps("""
+            - run: docker run --name slow -v $TRACE:/trace tiny:1 sh -c 'trap exit INT; echo started >> /trace; sleep 300 & wait'
+            - {if: always(), run: 'docker rm -f slow >> $TRACE; docker run -d tiny:1 sleep 300'}""")
+        run = self.start()
+        self.wait_for("started")
+        self.interrupt(run)
+        self.assertEqual(self.trace(), ["started", "slow"])
+        self.assert_nothing_left()
+
+    def test_the_shell_on_failure_reaches_the_containers(self):
+        self.script("docker run -d --name db tiny:1 sleep 300; false")
+        self.open(*self.run_words(), "--shell-on-failure")
+        self.expect("wfrun ", "docker exec db cat /etc/release; exit\n")
+        self.expect("tiny\r")
+        self.expect("[r]etry", "a\n")
+        self.ends(1, [])
+
+    def test_a_warm_job_has_its_build_cache_and_nothing_else(self):
+        self.write("Dockerfile", "FROM tiny:1\nRUN cat /proc/sys/kernel/random/uuid > /stamp\nCOPY source /\n")
+        self.yaml_steps("""
+            - uses: actions/checkout@v4
+            - run: |
+                docker build -t app .
+                docker network create own
+                docker run --name once --network own -v data:/data app \\
+                  sh -c 'cat /stamp /source; ls /data; touch /data/old' >> $TRACE
+            """)
+
+        def run(source, *flags):
+            self.write("source", source + "\n")
+            self.run_it(*flags, lacks=["restart"])
+            stamp, *rest = self.trace()
+            self.assertEqual(rest, [source])
+            return stamp
+        first = run("one", "--warm")
+        self.assertEqual(run("two", "--warm"), first)
+        self.assertNotEqual(run("two"), first)
+
+    def test_without_a_way_out_containers_still_meet(self):
+        self.launcher = [*self.host.enter, "unshare", "-m", "sh", "-ec", 'mount -t tmpfs none /dev/net; exec "$@"', "sh",
+                         *self.launcher[len(self.host.enter):]]
+        self.script(f"""
+            echo page > index.html; docker network create own
+            {SERVE.format("--network own tiny:1")}
+            until curl -fs localhost:8080; do sleep 0.1; done
+            note "$(docker run --rm --network own tiny:1 wget -qO- web)" """)
+        self.run_it(trace=["page"])
+
+    def test_a_missing_program_is_named_with_its_package(self):
+        self.script("docker ps")
+        launcher = self.launcher
+        for program, words in ("podman", "sudo apt install podman"), ("docker", "sudo apt install docker.io"):
+            self.launcher = launcher
+            self.with_programs(program)
+            self.run_it(status=1, has=[words])
