@@ -102,15 +102,14 @@ int do_become_root(void)
     return prctl(PR_SET_DUMPABLE, 0);
 }
 
-/* The copy is shared in its turn, but nothing that is mounted there goes back. */
 int do_copy_mounts(void)
 {
-    /* A new user namespace may not change the original, which an earlier copy has made shared. */
+    /* A new user namespace may not change the original, which then is itself such a copy. */
     if (set_propagation(MS_SHARED) < 0 && errno != EPERM)
         return -1;
-    if (unshare(CLONE_NEWNS) < 0 || set_propagation(MS_SLAVE) < 0)
+    if (unshare(CLONE_NEWNS) < 0)
         return -1;
-    return set_propagation(MS_SHARED);
+    return set_propagation(MS_SLAVE);
 }
 
 /* Drops all capabilities but those that act on files and processes in sight. Without CAP_SYS_ADMIN no mount
