@@ -136,10 +136,12 @@ class Images(job_docker.DockerCase):
             tar -C saved -c . | docker load; note $({RUN} --pull never --entrypoint cat bare:1 /etc/release)
             docker pull tiny:1; printf 'FROM tiny:1\\nLABEL a=b' | docker build -t child -; docker rmi child
             docker create --name user app:1 true; docker rmi {before["docker.io/library/app:1"]} || note conflict
+            docker tag app:1 alias; docker rmi -f alias; note $(has alias app:1) $(docker ps -a --format {{{{.Names}}}})
             docker commit user saved; docker system prune -af; note $(has saved one)
             docker rmi -f $(docker images -q | sort -u); note $(docker images -q | wc -l)
             note $({RUN} tiny:1 cat /etc/release)""")
-        self.run_it("--offline", trace=["app", "tiny:1 one example.com/two", "one", "tiny", "conflict", "", "0", "tiny"])
+        self.run_it("--offline", trace=["app", "tiny:1 one example.com/two", "one", "tiny", "conflict",
+                                        "app:1 user", "", "0", "tiny"])
         self.assertEqual(self.stored(), before)
 
     def test_a_push_outside_is_held_and_one_to_the_jobs_own_registry_is_not(self):

@@ -11,27 +11,20 @@ typedef struct removal {
     wf_step_ref caller;
     const char *name; /* NULL if the image was named by its id */
     const char *digits, *id;
-    bool is_forced;
+    bool is_forced, is_stored;
     bool is_held;           /* a later pull may want it, as its push was held */
     const wf_value *report; /* podman's, or NULL */
 } removal;
 
-/* Removes what the job has of the image in podman's own store. */
-static int remove_own(removal *self, wf_error *err)
+/* Has podman remove an image, or one of its names. */
+static int remove_own(const wf_value **report, const removal *self, const char *which, bool is_forced,
+                      wf_error *err)
 {
-    if (self->is_held && wf_docker_untag(&self->caller, self->digits, self->name, err) < 0)
-        return wf_stop_fail(self->caller.stop, err); /* the name is only the stored one */
-    if (self->is_held)
-        return WF_OK;
-    const char *which = wf_url_escape(self->arena, self->name ? self->name : self->digits, "");
-    wf_docker_api_call call = {.method = "DELETE",
-                               .target =
-                                   wf_format(self->arena, "/images/%s?force=%d", which, self->is_forced),
-                               .stop = self->caller.stop};
-    if (wf_job_docker_call(&self->report, self->arena, self->caller.job, &call, err) == 0)
-        return WF_OK;
-    self->report = NULL;
-    if (strstr(err->message, "cannot remove read-only image"))
+    const char *target =
+        wf_format(self->arena, "/images/%s?force=%d", wf_url_escape(self->arena, which, ""), is_forced);
+    wf_docker_api_call call = {.method = "DELETE", .target = target, .stop = self->caller.stop};
+    if (wf_job_docker_call(report, self->arena, self->caller.job, &call, err) == 0 ||
+        strstr(err->message, "cannot remove read-only image"))
         return WF_OK;
     return wf_recode(err, err->code == WF_ENOTFOUND ? WF_ENOTFOUND : WF_EEXISTS);
 }
@@ -57,18 +50,56 @@ static int unlist(const removal *self, const char *reference, wf_error *err)
     return wf_ledger_set(&docker->ledger, &docker->ledger.names, reference, "", err);
 }
 
-/* Unlists a stored image, unless it has another name or a container. */
-static int remove_stored(const removal *self, wf_error *err)
+static int find_if_tagged(bool *out, const removal *self, wf_error *err)
 {
     const wf_value *image;
-    const char *container;
     WF_TRY(wf_docker_inspect_image(&image, self->arena, &self->caller, self->digits, err));
-    if (self->is_held || (self->name && wf_value_count(wf_value_get(image, "RepoTags"))))
+    *out = wf_value_count(wf_value_get(image, "RepoTags")) > 0;
+    return WF_OK;
+}
+
+/* Drops a stored image that has lost a name, unless it has another or a container. Once the job has tagged
+ * it, podman has an entry of its own for it, which hides the listed one. */
+static int drop_if_unused(const removal *self, wf_error *err)
+{
+    const char *container;
+    bool is_tagged;
+    WF_TRY(find_container(&container, self, err));
+    WF_TRY(find_if_tagged(&is_tagged, self, err));
+    if (container || is_tagged)
         return WF_OK;
+    WF_TRY(remove_own(NULL, self, self->digits, false, err));
+    WF_TRY(find_if_tagged(&is_tagged, self, err));
+    return is_tagged ? WF_OK : unlist(self, self->id, err);
+}
+
+static int remove_by_name(removal *self, wf_error *err)
+{
+    wf_image_ledger *ledger = &self->caller.job->docker.ledger;
+    if (wf_ledger_get(ledger, &ledger->names, self->name))
+        WF_TRY(unlist(self, self->name, err));
+    if (!self->is_stored && !self->is_held)
+        return remove_own(&self->report, self, self->name, self->is_forced, err);
+    const wf_value *own = NULL;
+    if (!strchr(self->name, '@'))
+        WF_TRY(wf_docker_inspect_image(&own, self->arena, &self->caller, self->name, err));
+    if (own)
+        WF_TRY(wf_docker_untag(&self->caller, self->digits, self->name, err));
+    return self->is_held ? WF_OK : drop_if_unused(self, err);
+}
+
+static int remove_by_id(removal *self, wf_error *err)
+{
+    if (self->is_held)
+        return wf_docker_untag(&self->caller, self->digits, NULL, err);
+    WF_TRY(remove_own(&self->report, self, self->digits, self->is_forced, err));
+    if (!self->is_stored)
+        return WF_OK;
+    const char *container;
     WF_TRY(find_container(&container, self, err));
     if (!container)
         return unlist(self, self->id, err);
-    if (self->name || self->is_forced)
+    if (self->is_forced)
         return WF_OK;
     return wf_fail(err, WF_EEXISTS, "conflict: unable to delete %.12s: the container %.12s uses it",
                    self->digits, container);
@@ -100,11 +131,8 @@ int wf_docker_filter_removal(wf_docker_request *request, const char *reference, 
     self.digits = wf_text_at(image, "Id");
     self.id = wf_format(self.arena, "sha256:%s", self.digits);
     self.is_held = wf_ledger_get(ledger, &ledger->pushed, self.digits) != NULL;
-    WF_TRY(remove_own(&self, err));
-    if (self.name && wf_ledger_get(ledger, &ledger->names, self.name))
-        WF_TRY(unlist(&self, self.name, err));
-    if (wf_ledger_get(ledger, &ledger->names, self.id))
-        WF_TRY(remove_stored(&self, err));
+    self.is_stored = wf_ledger_get(ledger, &ledger->names, self.id) != NULL;
+    WF_TRY(self.name ? remove_by_name(&self, err) : remove_by_id(&self, err));
     wf_docker_request_answer(request, self.report ? self.report : own_report(&self));
     return WF_OK;
 }
