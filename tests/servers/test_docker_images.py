@@ -59,6 +59,7 @@ class Images(job_docker.DockerCase):
             """)
         self.run_it("--offline", trace=["first", "first"], lacks=["stored copy", "copy stored"])
         self.run_it(*GRANT, trace=["second", "second"], has=["Downloaded newer image"])
+        self.run_it(trace=["second", "second"], has=["without --host-port; using the stored copy"])
 
     def test_each_platform_gets_its_own_image(self):
         image = self.publish("native")
@@ -183,3 +184,15 @@ class Images(job_docker.DockerCase):
         self.publish("second", image)
         self.wfrun("images", "pull", image)
         self.run_it("--warm", trace=["second"])
+
+
+class WithOneId(job_docker.DockerCase):
+    variant = "one-id"
+
+    def test_a_context_of_another_owner_is_built(self):
+        name = "é" * 70
+        self.script(f"""
+            printf 'FROM tiny:1\\nCOPY . /w' > Dockerfile; echo text > {name}; chmod 751 {name}; ln {name} hard; ln -s {name} soft
+            tar --format=pax -cz * | docker build -t built -
+            note $({RUN} -w /w built sh -c 'cat {name} hard soft; stat -c "%a %u" hard; readlink soft')""")
+        self.run_it("--offline", trace=[f"text text text 751 0 {name}"])

@@ -4,6 +4,8 @@
 #include "job/docker/image_filters.h"
 #include "job/internal.h"
 
+#include <unistd.h>
+
 /* Says whether a build can take an image that the engine has. A stored one may have been pulled for another
  * platform than this machine's. */
 static bool serves(wf_arena *arena, wf_job_run *job, const wf_value *image, const char *platform)
@@ -99,6 +101,19 @@ static void drop_own_platform(wf_docker_request *request, const char *platform)
         wf_docker_request_set(request, "platform", NULL);
 }
 
+/* Replaces the request's body by a copy whose files are root's, as COPY makes them anyway. With one id,
+ * podman cannot unpack anyone else's. */
+static int give_context_to_root(const wf_docker_request *request, int context, wf_error *err)
+{
+    WF_AUTO_FD int copy = -1;
+    WF_TRY(wf_open_nameless_file(&copy, request->job->docker.folder, err));
+    if (wf_build_context_copy_as_root(context, copy, request->stop, err) < 0)
+        return wf_wrap(err, "cannot read the build's context");
+    if (dup3(copy, context, O_CLOEXEC) < 0)
+        return wf_fail_errno(err, "replace the build's context");
+    return WF_OK;
+}
+
 int wf_docker_filter_build(wf_docker_request *request, wf_error *err)
 {
     wf_step_ref caller = wf_docker_request_caller(request);
@@ -109,6 +124,8 @@ int wf_docker_filter_build(wf_docker_request *request, wf_error *err)
     spell_tags(request);
     int context;
     WF_TRY(wf_docker_request_body(&context, request, err));
+    if (!request->job->docker.has_many_ids)
+        WF_TRY(give_context_to_root(request, context, err));
     const char *path = parameter_or_null(request, "dockerfile");
     if (wf_build_context_read(&build.dockerfile, request->arena, context, path ? path : "Dockerfile",
                               request->stop, err) < 0)
