@@ -44,8 +44,8 @@ class WithOneId(job_docker.DockerCase):
             cat /host{self.home}/private /host{self.home}/tools/.token /proc/[0-9]*/root{self.home}/private
             test -e /host{self.state}/runs && echo sees the state
             mount -o remount,rw /host/run/wfrun/engine/layers; touch /host/run/wfrun/engine/layers/x && echo wrote an image
-            test -w /proc/sys/kernel/core_pattern && echo may change the kernel
-            su -s /bin/sh -c 'test -w /proc/sys/kernel/core_pattern' runner && echo runner may change the kernel
+            true >> /proc/sys/kernel/core_pattern && echo may change the kernel
+            su -s /bin/sh -c 'true >> /proc/sys/kernel/core_pattern' runner && echo runner may change the kernel
             readlink /proc/1/fd/0 && echo may trace the supervisor
             wget -qO- 127.0.0.1:8000
             ip link set lo down && echo changed the network
@@ -66,7 +66,7 @@ class WithOneId(job_docker.DockerCase):
 
     def test_a_failed_jobs_containers_can_be_looked_at_later(self):
         self.script("docker run --name broken tiny:1 sh -c 'echo last words; echo left > /file; exit 3'")
-        self.run_it(status=1, has=["exit code 3"])
+        self.run_it(status=1, has=["status 3"])
         self.wfrun("shell", "--", "sh", "-c", "docker logs broken; docker cp broken:/file - | tar -xO",
                    has=["last words", "left"])
 
@@ -88,7 +88,7 @@ class WithSubordinateIds(WithOneId):
         (self.home / "results").mkdir()
         self.script(f"docker run --rm --network none -v {self.home}/results:/r tiny:1 touch /r/made")
         self.run_it("--mount", self.home / "results")
-        self.assertEqual((self.home / "results/made").stat().st_uid, self.uid or 1)
+        self.assertEqual((self.home / "results/made").stat().st_uid, self.uid)
 
 
 class AsRoot(WithSubordinateIds):
@@ -147,7 +147,12 @@ class Life(job_docker.DockerCase, terminal.Terminal):
         self.ends(1, [])
 
     def test_a_warm_job_has_its_build_cache_and_nothing_else(self):
-        self.write("Dockerfile", "FROM tiny:1\nRUN cat /proc/sys/kernel/random/uuid > /stamp\nCOPY source /\n")
+        self.write("Dockerfile", """
+            # podman's cache needs a base with a dated history, which the test image lacks.
+            FROM scratch
+            COPY --from=tiny:1 /bin /bin
+            RUN cat /proc/sys/kernel/random/uuid > /stamp
+            COPY source /""")
         self.yaml_steps("""
             - uses: actions/checkout@v4
             - run: |

@@ -41,7 +41,9 @@ static bool survey_entry(void *user, const char *path, const struct stat *info)
         hash = hash_more(hash, (unsigned char)*at);
     survey->fingerprint += hash;
     survey->size += (uint64_t)info->st_blocks * 512;
-    if (!survey->work || !wf_path_within(survey->work, path) || !S_ISREG(info->st_mode))
+    if (!survey->work) /* the overlays of the job's engine leave work folders that nobody may enter */
+        return info->st_mode & S_IRWXU;
+    if (!wf_path_within(survey->work, path) || !S_ISREG(info->st_mode))
         return true;
     survey->newest = WF_MAX(survey->newest, modified);
     if (wf_is_test_output(path))
