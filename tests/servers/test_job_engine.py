@@ -96,12 +96,20 @@ class AsRoot(WithSubordinateIds):
 
 
 class Life(job_docker.DockerCase, terminal.Terminal):
-    def with_programs(self, *left_out):
-        """Gives wfrun a machine without some programs."""
-        self.launcher = [*self.host.enter, "unshare", "-m", "sh", "-ec",
-                         'for name in $0; do for path in /usr/local/bin/$name /usr/bin/$name; do '
-                         '[ ! -e $path ] || mount --bind /dev/null $path; done; done; exec "$@"',
-                         " ".join(left_out), *self.launcher[len(self.host.enter):]]
+    def change_machine(self, script):
+        """Has root run a script before each command, in mounts of that command's own."""
+        become = self.launcher[self.launcher.index("setpriv"):]
+        self.launcher = [*self.host.enter, "unshare", "-m", "sh", "-ec", script + '; exec "$@"', "sh", *become]
+
+    def test_what_is_hidden_in_the_system_stays_so_after_the_first_sudo(self):
+        self.change_machine("""mount -t tmpfs none /opt; mkdir -p /opt/conda/bin /opt/conda/conda-meta
+                               echo classified > /opt/conda/.condarc; echo public > /opt/conda/readme""")
+        self.env["PATH"] = f"/opt/conda/bin:{self.env['PATH']}"
+        self.script("""
+            docker ps; sudo true
+            note $(docker run --rm --privileged --network host -v /:/host tiny:1 sh -c '
+              for try in 1 2 3; do umount -l /host/opt/conda; cat /host/opt/conda/.condarc; done; cat /host/opt/conda/readme')""")
+        self.run_it(trace=["public"])
 
     def test_two_cells_use_one_name_and_one_port(self):
         self.script(f"""
@@ -173,8 +181,7 @@ class Life(job_docker.DockerCase, terminal.Terminal):
         self.assertNotEqual(run("two"), first)
 
     def test_without_a_way_out_containers_still_meet(self):
-        self.launcher = [*self.host.enter, "unshare", "-m", "sh", "-ec", 'mount -t tmpfs none /dev/net; exec "$@"', "sh",
-                         *self.launcher[len(self.host.enter):]]
+        self.change_machine("mount -t tmpfs none /dev/net")
         self.script(f"""
             echo page > index.html; docker network create own
             {SERVE.format("--network own tiny:1")}
@@ -184,8 +191,6 @@ class Life(job_docker.DockerCase, terminal.Terminal):
 
     def test_a_missing_program_is_named_with_its_package(self):
         self.script("docker ps")
-        launcher = self.launcher
         for program, words in ("podman", "sudo apt install podman"), ("docker", "sudo apt install docker.io"):
-            self.launcher = launcher
-            self.with_programs(program)
+            self.change_machine(f"while path=$(which {program}); do mount --bind /dev/null $path; done")
             self.run_it(status=1, has=[words])
