@@ -102,14 +102,13 @@ class Life(job_docker.DockerCase, terminal.Terminal):
         self.launcher = [*self.host.enter, "unshare", "-m", "sh", "-ec", script + '; exec "$@"', "sh", *become]
 
     def test_what_is_hidden_in_the_system_stays_so_after_the_first_sudo(self):
-        self.change_machine("""mount -t tmpfs none /opt; mkdir -p /opt/conda/bin /opt/conda/conda-meta
-                               echo classified > /opt/conda/.condarc; echo public > /opt/conda/readme""")
-        self.env["PATH"] = f"/opt/conda/bin:{self.env['PATH']}"
+        self.change_machine("""mount -t tmpfs none /opt; mkdir /opt/action
+                               echo classified > /opt/action/.secrets; echo public > /opt/action/readme""")
         self.script("""
             docker ps; sudo true
             note $(docker run --rm --privileged --network host -v /:/host tiny:1 sh -c '
-              for try in 1 2 3; do umount -l /host/opt/conda; cat /host/opt/conda/.condarc; done; cat /host/opt/conda/readme')""")
-        self.run_it(trace=["public"])
+              for try in 1 2; do umount -l /host/opt/action; cat /host/opt/action/.secrets; done; cat /host/opt/action/readme')""")
+        self.run_it("--action", "acme/tool=/opt/action", trace=["public"])
 
     def test_two_cells_use_one_name_and_one_port(self):
         self.script(f"""
