@@ -59,16 +59,21 @@ static int get_image(wf_image *out, wf_arena *arena, const wf_step_ref *caller, 
     return status;
 }
 
-/* Takes a name from an image of the job's own, which would hide the stored one. */
-static int reclaim_name(wf_arena *arena, const wf_step_ref *caller, const wf_image_name *name, const char *id,
+/* Sees to it that a name leads to a stored image in spite of podman's own entries, which come first: an image
+ * of the job's that has the name, and the copy of the stored one's entry that `docker tag` has made. */
+static int reclaim_name(wf_arena *arena, const wf_step_ref *caller, const char *name, const char *digits,
                         wf_error *err)
 {
-    const wf_value *image = NULL;
-    if (!name->pinned)
-        WF_TRY(wf_docker_inspect_image(&image, arena, caller, name->name, err));
-    if (!image || wf_streq(wf_text_at(image, "Id"), wf_digest_hex(id)))
-        return WF_OK;
-    return wf_docker_untag(caller, wf_text_at(image, "Id"), name->name, err);
+    const wf_value *image;
+    WF_TRY(wf_docker_inspect_image(&image, arena, caller, name, err));
+    if (image && !wf_streq(wf_text_at(image, "Id"), digits))
+        WF_TRY(wf_docker_untag(caller, wf_text_at(image, "Id"), name, err));
+    WF_TRY(wf_docker_inspect_image(&image, arena, caller, digits, err));
+    WF_EACH(tag, wf_value_get(image, "RepoTags")) {
+        if (wf_streq(wf_value_text(tag->value), name))
+            return WF_OK;
+    }
+    return wf_docker_tag(caller, digits, name, err);
 }
 
 static int pull_into_store(wf_docker_pull *pull, wf_arena *arena, const wf_step_ref *caller,
@@ -82,7 +87,9 @@ static int pull_into_store(wf_docker_pull *pull, wf_arena *arena, const wf_step_
     WF_TRY(status);
     pull->is_new = image.is_new;
     pull->digest = image.digest;
-    return reclaim_name(arena, caller, &pull->name, image.id, err);
+    if (pull->name.pinned)
+        return WF_OK;
+    return reclaim_name(arena, caller, pull->name.name, wf_digest_hex(image.id), err);
 }
 
 /* Gives a name back to the image whose push under that name was held. */
