@@ -7,12 +7,24 @@
 typedef struct wf_container_filters {
     pthread_mutex_t
         leasing;          /* held while GPUs are leased, so that two containers do not both lease them all */
-    pthread_mutex_t lock; /* of `checks` */
+    pthread_mutex_t lock; /* of the rest */
     struct wf_health_check *checks;
+    wf_arena arena;
+    wf_value *failures; /* a container's id -> why its next start fails, or null */
 } wf_container_filters;
 
 #define WF_CONTAINER_FILTERS_INIT                                                                            \
-    ((wf_container_filters){PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, NULL})
+    ((wf_container_filters){.leasing = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER})
+
+/* The start of the paths of podman's own API. */
+#define WF_LIBPOD "/v4.0.0/libpod"
+
+/* The container that a request's path names. */
+typedef struct wf_named_container {
+    wf_docker_request *request;
+    const char *id;              /* 64 hexadecimal digits; NULL if there is no such container */
+    const wf_value *description; /* podman's */
+} wf_named_container;
 
 /* A request to create a container. `config` and `host` are what the engine will get. */
 typedef struct wf_creation {
@@ -39,7 +51,19 @@ WF_MUST_USE int wf_creation_add_devices(const wf_creation *creation, wf_error *e
 
 /* Completes a container's health check, in a form that podman reads rightly. */
 void wf_creation_mend_health_check(const wf_creation *creation);
-/* The filter of a container's start or restart. From then on, its health is checked until it is removed. */
-wf_docker_filter wf_docker_filter_start;
+/* Checks the health of a container that is about to start, until it is removed. */
+WF_MUST_USE int wf_health_checks_add(const wf_named_container *container, wf_error *err);
 /* Ends the health checks, once no filter runs. */
 void wf_health_checks_end(wf_container_filters *filters);
+
+/* start.c */
+
+/* Finds the container of a request to /containers/NAME/ACTION. */
+WF_MUST_USE int wf_named_container_find(wf_named_container *out, wf_docker_request *request, wf_error *err);
+/* The filters of POST /containers/NAME/attach, of start, and of stop and restart. */
+wf_docker_filter wf_docker_filter_attach, wf_docker_filter_start, wf_docker_filter_stop;
+
+/* wait.c */
+
+/* The filter of POST /containers/NAME/wait. */
+wf_docker_filter wf_docker_filter_wait;

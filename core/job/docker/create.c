@@ -17,6 +17,14 @@ static void resolve_host_gateway(const wf_creation *creation)
     wf_set(arena, creation->host, "ExtraHosts", hosts);
 }
 
+/* Docker ignores a size for a /dev/shm that is not the container's own, and podman refuses it. */
+static void drop_needless_shm_size(const wf_creation *creation)
+{
+    const char *ipc = wf_text_at(creation->host, "IpcMode");
+    if (wf_streq(ipc, "host") || wf_starts_with(ipc, "container:"))
+        wf_set_number(creation->arena, creation->host, "ShmSize", 0);
+}
+
 static bool is_root(wf_span name)
 {
     return !name.len || wf_span_is(name, "0") || wf_span_is(name, "root");
@@ -42,7 +50,7 @@ static int describe_image(wf_creation *creation, wf_error *err)
 {
     const char *name = wf_url_escape(creation->arena, wf_text_at(creation->config, "Image"), "/:@");
     wf_docker_api_call call = {.method = "GET",
-                               .target = wf_format(creation->arena, "/v4.0.0/libpod/images/%s/json", name),
+                               .target = wf_format(creation->arena, WF_LIBPOD "/images/%s/json", name),
                                .stop = creation->request->stop};
     return wf_job_docker_call(&creation->image, creation->arena, creation->request->job, &call, err);
 }
@@ -60,6 +68,7 @@ int wf_docker_filter_create(wf_docker_request *request, wf_error *err)
     const char *user = wf_text_at(creation.config, "User");
     WF_TRY(check_user(request, *user ? user : wf_text_at(creation.image, "User"), err));
     resolve_host_gateway(&creation);
+    drop_needless_shm_size(&creation);
     wf_creation_mend_health_check(&creation);
     return wf_creation_add_devices(&creation, err);
 }

@@ -9,8 +9,9 @@
 typedef struct wf_duplex {
     int client;
     int server;
-    wf_span start; /* what the server gets first */
-    int file;      /* what it gets next, before the client's bytes; -1 for none */
+    wf_span start;           /* what the server gets first */
+    int file;                /* what it gets next, before the client's bytes; -1 for none */
+    const char *second_line; /* what the client gets after the server's first line; short, or NULL */
     /* WF_CANCELLED means that the client has gone. What it had sent is still delivered, until WF_KILLED. */
     const wf_stop *stop;
 } wf_duplex;

@@ -4,6 +4,14 @@
 
 #include <fnmatch.h>
 
+/* Without this header, which podman 4 lacks, Docker's client refuses --device. */
+static int name_the_system(wf_docker_request *request, wf_error *err)
+{
+    (void)err;
+    wf_docker_request_add_headers(request, "Ostype: linux\r\n");
+    return WF_OK;
+}
+
 /* Every row that matches a request runs, in this order. In a path, `*` also matches slashes, which an image's
  * name may have. */
 static const struct {
@@ -15,7 +23,11 @@ static const struct {
     {"POST", "/containers/create", wf_docker_filter_create},
     {"POST", "/containers/*/exec", wf_docker_filter_exec},
     {"POST", "/containers/*/start", wf_docker_filter_start},
-    {"POST", "/containers/*/restart", wf_docker_filter_start},
+    {"POST", "/containers/*/restart", wf_docker_filter_stop},
+    {"POST", "/containers/*/stop", wf_docker_filter_stop},
+    {"POST", "/containers/*/attach", wf_docker_filter_attach},
+    {"POST", "/containers/*/wait", wf_docker_filter_wait},
+    {"*", "/_ping", name_the_system},
 };
 
 static bool matches(const char *pattern, const char *text)

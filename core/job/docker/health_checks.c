@@ -2,7 +2,6 @@
  * has a thread, so that a slow check holds up no other. */
 #include "job/docker/container_filters.h"
 #include "job/internal.h"
-#include "net/url.h"
 
 #include <stdlib.h>
 
@@ -67,8 +66,7 @@ static int check_once(health_check *check, const wf_stop *stop, wf_error *err)
     WF_AUTO_ARENA wf_arena arena = {0};
     const wf_value *result;
     wf_docker_api_call call = {.method = "GET",
-                               .target =
-                                   wf_format(&arena, "/v4.0.0/libpod/containers/%s/healthcheck", check->id),
+                               .target = wf_format(&arena, WF_LIBPOD "/containers/%s/healthcheck", check->id),
                                .stop = stop};
     int status = wf_job_docker_call(&result, &arena, check->job, &call, err);
     if (status == WF_OK && wf_streq(wf_get_text(result, "Status"), "healthy"))
@@ -153,31 +151,15 @@ static int add_check(wf_docker_request *request, const char *id, const wf_value 
     return WF_OK;
 }
 
-static bool is_container_id(const char *text)
+int wf_health_checks_add(const wf_named_container *container, wf_error *err)
 {
-    return strlen(text) == 64 && strspn(text, "0123456789abcdef") == 64;
-}
-
-int wf_docker_filter_start(wf_docker_request *request, wf_error *err)
-{
-    wf_arena *arena = request->arena;
-    const char *name = wf_path_name(wf_path_parent(arena, request->path));
-    wf_docker_api_call call = {
-        .method = "GET",
-        .target = wf_format(arena, "/v4.0.0/libpod/containers/%s/json", wf_url_escape(arena, name, "")),
-        .stop = request->stop};
-    const wf_value *container;
-    int status = wf_job_docker_call(&container, arena, request->job, &call, err);
-    if (status == WF_ENOTFOUND)
-        return WF_OK;
-    WF_TRY(status);
-    const char *id = wf_text_at(container, "Id");
-    const wf_value *settings = wf_dig(container, "Config.Healthcheck");
+    wf_docker_request *request = container->request;
+    const wf_value *settings = wf_dig(container->description, "Config.Healthcheck");
     const wf_value *kind = wf_value_at(wf_value_get(settings, "Test"), 0);
-    if (!kind || wf_streq(wf_to_text(arena, kind), "NONE") || !is_container_id(id))
+    if (!kind || wf_streq(wf_value_text(kind), "NONE"))
         return WF_OK;
     pthread_mutex_lock(&request->containers->lock);
-    status = add_check(request, id, settings, err);
+    int status = add_check(request, container->id, settings, err);
     pthread_mutex_unlock(&request->containers->lock);
     return status;
 }

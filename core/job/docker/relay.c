@@ -146,6 +146,7 @@ static void free_relay(wf_relay *relay)
     wf_close(&relay->notices[0]);
     wf_close(&relay->notices[1]);
     wf_alarm_free(&relay->ending);
+    wf_arena_free(&relay->containers.arena);
     free(relay);
 }
 

@@ -43,6 +43,10 @@ WF_MUST_USE int wf_docker_request_body(int *out, wf_docker_request *request, wf_
 /* Reads a JSON body, or none as an empty object, and gives each filter the same object. The engine gets it as
  * they leave it. */
 WF_MUST_USE int wf_docker_request_json(wf_value **out, wf_docker_request *request, wf_error *err);
-/* Answers in the engine's place, with the status 200 and one more line of a stream of JSON values. Any
- * thread may, one at a time. */
+/* Answers in the engine's place, with the status 200 and one more line of a stream of JSON values. With NULL
+ * it sends only the head. Any thread may, one at a time. */
 void wf_docker_request_answer(wf_docker_request *request, const wf_value *line);
+/* Answers in the engine's place that the connection is upgraded, and ends it. */
+void wf_docker_request_answer_upgrade(wf_docker_request *request);
+/* Puts a few header lines, each with its CRLF, before the headers of the engine's answer. */
+void wf_docker_request_add_headers(wf_docker_request *request, const char *lines);

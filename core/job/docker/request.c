@@ -21,7 +21,9 @@ typedef struct wf_relay_connection {
     wf_buf input; /* what has been received, and not yet read or passed on */
     int body;     /* the file that holds the whole body, once a filter has asked for it; else -1 */
     wf_value *json;
-    bool is_answered; /* by a filter */
+    bool is_answered;          /* by a filter */
+    bool is_streaming;         /* that answer has chunks */
+    const char *added_headers; /* for the engine's answer; may be NULL */
 } relay_connection;
 
 /* Sends all of a buffer to the client. One that has gone needs no answer. */
@@ -163,11 +165,24 @@ void wf_docker_request_answer(wf_docker_request *request, const wf_value *line)
     WF_AUTO_BUF wf_buf text = {0};
     if (!connection->is_answered)
         wf_buf_puts(&text, "HTTP/1.1 200 OK\r\n" JSON_HEADERS "Transfer-Encoding: chunked\r\n\r\n");
-    connection->is_answered = true;
+    connection->is_answered = connection->is_streaming = true;
     /* Docker's library for Python takes each chunk for one object. */
-    wf_json_write(&json, line, 0);
-    wf_buf_printf(&text, "%zx\r\n%s\r\n\r\n", json.len + 2, wf_buf_text(&json));
+    if (line) {
+        wf_json_write(&json, line, 0);
+        wf_buf_printf(&text, "%zx\r\n%s\r\n\r\n", json.len + 2, wf_buf_text(&json));
+    }
     send_to_client(connection, &text);
+}
+
+void wf_docker_request_answer_upgrade(wf_docker_request *request)
+{
+    request->connection->is_answered = true;
+    send_text(request->connection, "HTTP/1.1 101 UPGRADED\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n");
+}
+
+void wf_docker_request_add_headers(wf_docker_request *request, const char *lines)
+{
+    request->connection->added_headers = lines;
 }
 
 bool wf_docker_request_is_answered(const wf_docker_request *request)
@@ -268,7 +283,10 @@ static int pass_on(relay_connection *connection, wf_error *err)
 {
     WF_AUTO_BUF wf_buf head = {0};
     WF_AUTO_BUF wf_buf json = {0};
-    wf_duplex duplex = {.client = connection->client, .file = -1, .stop = connection->request.stop};
+    wf_duplex duplex = {.client = connection->client,
+                        .file = -1,
+                        .second_line = connection->added_headers,
+                        .stop = connection->request.stop};
     uint64_t length = 0;
     if (connection->json) {
         wf_json_write(&json, connection->json, WF_JSON_LOSSLESS | WF_JSON_BYTES);
@@ -306,9 +324,11 @@ static void serve(relay_connection *connection)
         return;
     }
     int status = wf_docker_filter_request(&connection->request, &err);
-    if (connection->is_answered)
+    if (connection->is_streaming)
         end_answer(connection, status < 0 ? &err : NULL);
-    else if (status == WF_ENOTFOUND)
+    if (connection->is_answered)
+        return;
+    if (status == WF_ENOTFOUND)
         send_error(connection, "404 Not Found", &err);
     else if (status == WF_EEXISTS)
         send_error(connection, "409 Conflict", &err);

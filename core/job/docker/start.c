@@ -1,0 +1,119 @@
+/* Starts and stops a container as Docker does.
+ *
+ * A client attaches, then waits, and then starts. podman sets
+ * the container up when the client attaches, whose failure the client does not show. It also keeps a
+ * container with --rm that could not start, for whose removal the client then waits. */
+#include "job/docker/container_filters.h"
+#include "job/internal.h"
+#include "net/url.h"
+
+int wf_named_container_find(wf_named_container *out, wf_docker_request *request, wf_error *err)
+{
+    wf_arena *arena = request->arena;
+    const char *name = wf_url_escape(arena, wf_path_name(wf_path_parent(arena, request->path)), "");
+    wf_docker_api_call call = {.method = "GET",
+                               .target = wf_format(arena, WF_LIBPOD "/containers/%s/json", name),
+                               .stop = request->stop};
+    *out = (wf_named_container){.request = request};
+    int status = wf_job_docker_call(&out->description, arena, request->job, &call, err);
+    if (status == WF_ENOTFOUND)
+        return WF_OK; /* clients know the engine's own words for that */
+    WF_TRY(status);
+    const char *id = wf_text_at(out->description, "Id");
+    if (strlen(id) != 64 || strspn(id, "0123456789abcdef") != 64)
+        return wf_fail(err, WF_EINVAL, "the job's engine gave no id for the container %s", name);
+    out->id = id;
+    return WF_OK;
+}
+
+/* Sets a container up as far as its command, unless that has been done. */
+static int set_up(const wf_named_container *container, wf_error *err)
+{
+    wf_docker_request *request = container->request;
+    if (!wf_word_in(wf_value_text(wf_dig(container->description, "State.Status")), "created stopped exited"))
+        return WF_OK;
+    wf_docker_api_call call = {.method = "POST",
+                               .target =
+                                   wf_format(request->arena, WF_LIBPOD "/containers/%s/init", container->id),
+                               .stop = request->stop};
+    return wf_job_docker_call(NULL, request->arena, request->job, &call, err);
+}
+
+/* Notes why the container's next start is to fail, or with NULL that it is not. Gives the earlier note. */
+static const char *swap_failure(const wf_named_container *container, const char *message)
+{
+    wf_container_filters *filters = container->request->containers;
+    wf_arena *arena = &filters->arena;
+    pthread_mutex_lock(&filters->lock);
+    const char *earlier = wf_get_text(filters->failures, container->id);
+    if (message && !filters->failures)
+        filters->failures = wf_map(arena);
+    if (message || earlier)
+        wf_set(arena, filters->failures, wf_strdup(arena, container->id),
+               wf_string(arena, wf_strdup(arena, message)));
+    pthread_mutex_unlock(&filters->lock);
+    return earlier;
+}
+
+int wf_docker_filter_attach(wf_docker_request *request, wf_error *err)
+{
+    wf_named_container container;
+    WF_TRY(wf_named_container_find(&container, request, err));
+    if (!container.id || !wf_find(request->headers, "upgrade"))
+        return WF_OK;
+    bool has_failed = set_up(&container, err) < 0;
+    swap_failure(&container, has_failed ? err->message : NULL);
+    if (has_failed)
+        wf_docker_request_answer_upgrade(request);
+    return WF_OK;
+}
+
+static int prepare_start(const wf_named_container *container, wf_error *err)
+{
+    const char *failure = swap_failure(container, NULL);
+    if (failure)
+        return wf_fail(err, WF_EINVAL, "%s", failure);
+    WF_TRY(set_up(container, err));
+    return wf_health_checks_add(container, err);
+}
+
+int wf_docker_filter_start(wf_docker_request *request, wf_error *err)
+{
+    wf_named_container container;
+    WF_TRY(wf_named_container_find(&container, request, err));
+    if (!container.id || prepare_start(&container, err) == WF_OK)
+        return WF_OK;
+    wf_docker_api_call removal = {.method = "DELETE",
+                                  .target =
+                                      wf_format(request->arena, "/containers/%s?force=1&v=1", container.id),
+                                  .stop = request->stop};
+    wf_error also;
+    if (wf_flag_at(wf_value_get(container.description, "HostConfig"), "AutoRemove") &&
+        wf_job_docker_call(NULL, request->arena, request->job, &removal, &also) < 0)
+        return wf_wrap(err, "%s, after this failure", also.message);
+    return wf_error_code(err);
+}
+
+/* podman 4 gives a container no time to stop unless it is told to. Setting that time when the container is
+ * made would also delay `docker rm -f`. */
+static void allow_time_to_stop(const wf_named_container *container)
+{
+    wf_docker_request *request = container->request;
+    if (*wf_docker_request_parameter(request, "t") ||
+        wf_number_at(wf_value_get(container->description, "Config"), "StopTimeout") > 0)
+        return;
+    wf_value *query = wf_object_clone(request->arena, request->query), *seconds = wf_array(request->arena);
+    wf_push(request->arena, seconds, wf_string(request->arena, "10"));
+    wf_set(request->arena, query, "t", seconds);
+    request->query = query;
+}
+
+int wf_docker_filter_stop(wf_docker_request *request, wf_error *err)
+{
+    wf_named_container container;
+    WF_TRY(wf_named_container_find(&container, request, err));
+    if (!container.id)
+        return WF_OK;
+    allow_time_to_stop(&container);
+    return wf_ends_with(request->path, "/restart") ? wf_health_checks_add(&container, err) : WF_OK;
+}
