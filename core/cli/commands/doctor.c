@@ -6,6 +6,7 @@
 #include "cli/console/output.h"
 #include "container/builtin.h"
 #include "container/docker.h"
+#include "job/docker/docker.h"
 #include "process/cgroup.h"
 #include "process/child.h"
 #include "process/subids.h"
@@ -63,7 +64,8 @@ static bool check_sandbox(const check_list *list)
     return true;
 }
 
-static void check_subids(const check_list *list)
+/* Tells whether a container can have more than one user. */
+static bool check_subids(const check_list *list)
 {
     WF_AUTO_SUPERVISOR wf_supervisor supervisor = WF_NO_SUPERVISOR;
     uint32_t listed = wf_id_count();
@@ -87,6 +89,15 @@ static void check_subids(const check_list *list)
                 "run `sudo apt install uidmap && sudo usermod --add-subuids 100000-165535 --add-subgids "
                 "100000-165535 %s`, with a range that /etc/subuid has free",
                 wf_engine_login(list->engine)));
+    return has_subids;
+}
+
+/* Adds a gap from a message that has the cause, a semicolon and the fix. */
+static void add_gap(const check_list *list, const char *name, const char *effect, const char *message)
+{
+    size_t length = strcspn(message, ";");
+    add_check(list, name, wf_format(list->arena, "%s, since %.*s", effect, (int)length, message),
+              wf_strdup(list->arena, message + length + strspn(message + length, "; ")));
 }
 
 static void check_network(const check_list *list)
@@ -98,10 +109,7 @@ static void check_network(const check_list *list)
                   NULL);
         return;
     }
-    size_t length = strcspn(why.message, ";"); /* the cause, and then the fix */
-    add_check(list, "network",
-              wf_format(list->arena, "jobs have only a loopback, since %.*s", (int)length, why.message),
-              wf_strdup(list->arena, why.message + length + strspn(why.message + length, "; ")));
+    add_gap(list, "network", "jobs have only a loopback", why.message);
 }
 
 static void check_limits(const check_list *list)
@@ -128,13 +136,53 @@ static void check_limits(const check_list *list)
               fix);
 }
 
+static bool is_installed(const check_list *list, const char *name)
+{
+    return wf_find_program(list->arena, &wf_host_fs, wf_text_at(wf_engine_environment(list->engine), "PATH"),
+                           name) != NULL;
+}
+
+/* Checks what a step's `docker` needs, in the order in which its first call would find the gaps. */
+static void check_job_engine(const check_list *list, bool has_sandbox, bool has_subids)
+{
+    const char *effect = "jobs cannot use docker";
+    wf_error why;
+    if (!has_sandbox)
+        add_check(list, "job-docker", "needs namespaces and overlay", "mend those first");
+    else if (!is_installed(list, "docker"))
+        add_gap(list, "job-docker", effect, WF_NO_DOCKER_CLIENT);
+    else if (wf_job_docker_check(wf_engine_environment(list->engine), &why) < 0)
+        add_gap(list, "job-docker", effect, why.message);
+    else if (!has_subids)
+        add_check(list, "job-docker", "jobs can use docker, but its containers have only the user root",
+                  "mend the subuids");
+    else
+        add_check(list, "job-docker", "jobs can use docker, each with an engine of its own", NULL);
+}
+
+/* A job does not see the plugins in the user's home. */
+static void check_compose(const check_list *list)
+{
+    const char *plugins = "/usr/local/lib/docker/cli-plugins:/usr/local/libexec/docker/cli-plugins:"
+                          "/usr/lib/docker/cli-plugins:/usr/libexec/docker/cli-plugins";
+    const char *fix =
+        "install Docker's compose plugin for all users: `sudo apt install docker-compose-v2` on "
+        "Ubuntu, and `sudo apt install docker-compose` on Debian 13";
+    if (wf_find_program(list->arena, &wf_host_fs, plugins, "docker-compose"))
+        add_check(list, "compose", "jobs have `docker compose`", NULL);
+    else if (is_installed(list, "docker-compose"))
+        add_check(list, "compose", "jobs have `docker-compose`, but not `docker compose`", fix);
+    else
+        add_check(list, "compose", "not installed, so jobs have no `docker compose`", fix);
+}
+
 static void check_runtime(const check_list *list, wf_runtime runtime)
 {
     const char *name = wf_runtime_name(runtime);
     wf_net net = {.env = wf_engine_environment(list->engine)};
     if (!wf_docker_is_installed(runtime, net.env)) {
         add_check(
-            list, name, "not installed; only Dockerfile actions and unusual options need Docker or podman",
+            list, name, wf_format(list->arena, "not installed; --engine %s needs it", name),
             wf_format(list->arena, "run `sudo apt install %s`", runtime == WF_DOCKER ? "docker.io" : name));
         return;
     }
@@ -186,9 +234,11 @@ int cli_doctor(cli *c)
 {
     check_list list = {.arena = &c->arena, .engine = c->engine, .checks = wf_array(&c->arena)};
     bool has_sandbox = check_sandbox(&list);
-    check_subids(&list);
+    bool has_subids = check_subids(&list);
     check_network(&list);
     check_limits(&list);
+    check_job_engine(&list, has_sandbox, has_subids);
+    check_compose(&list);
     check_runtime(&list, WF_DOCKER);
     check_runtime(&list, WF_PODMAN);
     check_program(&list, "node", "nodejs", "JavaScript actions need it");
