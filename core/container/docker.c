@@ -17,8 +17,7 @@
 
 enum { START_LIMIT_MS = 120000, REMOVE_LIMIT_MS = 60000, RECHECK_MS = 1000 };
 
-/* Puts the supervisor's program into `folder`, and listens on a socket beside it. */
-static int listen_in(int *out, const char *folder, wf_error *err)
+int wf_docker_offer_supervisor(int *out, const char *folder, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
     const char *program = wf_path_join(&arena, folder, "supervisor");
@@ -151,7 +150,7 @@ int wf_docker_start(wf_box *box, const wf_container_host *host, const wf_box_spe
     wf_docker_call call = blank;
     call.stop = &limit;
     WF_TRY(add_run_arguments(&call, box, spec, folder, err));
-    WF_TRY(listen_in(&listener, folder, err));
+    WF_TRY(wf_docker_offer_supervisor(&listener, folder, err));
     box->engine_env = host->images.net->env;
     WF_TRY(wf_docker_mark(&box->mark, &box->mark_lock, &box->arena, host,
                           wf_format(&arena, "%s.%s", box->name, wf_runtime_name(box->runtime)), err));

@@ -21,6 +21,9 @@ WF_MUST_USE int wf_docker_build(const char **id, wf_arena *arena, wf_runtime run
 WF_MUST_USE int wf_docker_save(wf_runtime runtime, const wf_container_host *host, const char *id,
                                const char *archive, wf_error *err);
 
+/* Writes the program `supervisor` in `folder`, and listens on `socket` beside it. The caller closes *out,
+ * also after a failure. */
+WF_MUST_USE int wf_docker_offer_supervisor(int *out, const char *folder, wf_error *err);
 /* Starts the container of a box, and waits for its supervisor to connect. */
 WF_MUST_USE int wf_docker_start(wf_box *box, const wf_container_host *host, const wf_box_spec *spec,
                                 wf_error *err);

@@ -18,7 +18,7 @@
     "--init --rm --interactive -i --tty -t -it -ti --detach -d -itd -dit --no-healthcheck --privileged "     \
     "--read-only --publish-all -P --oom-kill-disable"
 #define IGNORED                                                                                              \
-    "--init --rm --interactive -i --tty -t -it -ti --detach -d -itd -dit --label -l --restart --expose "     \
+    "--init --rm --interactive -i --tty -t -it -ti --detach -d -itd -dit --restart --expose "                \
     "--log-driver --log-opt --stop-signal --stop-timeout --health-start-interval --publish-all -P"
 #define RESTRICTIONS                                                                                         \
     "--cpu-shares -c --cpu-period --cpu-quota --cpuset-cpus --cpuset-mems "                                  \
@@ -39,6 +39,7 @@ wf_container_options wf_container_options_new(wf_arena *arena)
                                   .hosts = wf_array(arena),
                                   .aliases = wf_array(arena),
                                   .groups = wf_array(arena),
+                                  .labels = wf_map(arena),
                                   .shm_size = USUAL_SHM,
                                   .hints = wf_array(arena),
                                   .restrictions = wf_array(arena),
@@ -258,14 +259,15 @@ static bool read_plain(wf_container_options *options, const char *flag, const ch
                  {"--platform", &options->image.platform},
                  {"--publish -p", NULL, options->ports},
                  {"--add-host", NULL, options->hosts},
-                 {"--name --network-alias --net-alias", NULL, options->aliases},
+                 {"--name", &options->name, options->aliases},
+                 {"--network-alias --net-alias", NULL, options->aliases},
                  {"--group-add", NULL, options->groups}};
     for (size_t i = 0; i < WF_COUNT(plain); i++) {
         if (!wf_word_in(flag, plain[i].flags))
             continue;
         if (plain[i].text)
             *plain[i].text = value;
-        else
+        if (plain[i].list)
             wf_push(options->arena, plain[i].list, wf_string(options->arena, value));
         return true;
     }
@@ -338,6 +340,10 @@ static int read_flag(wf_container_options *options, const char *flag, const char
         if (strchr(value, '='))
             wf_set_text(arena, options->env, wf_strndup(arena, value, strcspn(value, "=")),
                         strchr(value, '=') + 1);
+    } else if (wf_word_in(flag, "--label -l")) {
+        size_t length = strcspn(value, "=");
+        wf_set_text(arena, options->labels, wf_strndup(arena, value, length),
+                    value + length + (value[length] != '\0'));
     } else if (wf_streq(flag, "--entrypoint")) {
         wf_value *words = wf_array(arena);
         if (*value)

@@ -20,6 +20,8 @@ typedef struct wf_container_options {
     wf_mounts volumes; /* a source that is no absolute path names a volume */
     wf_value *ports, *hosts, *aliases, *groups;
     const char *user, *workdir, *hostname, *network, *gpus;
+    const char *name; /* one of the aliases too */
+    wf_value *labels;
     const wf_value *entrypoint, *command; /* NULL for the image's */
     uint64_t shm_size;                    /* 0 for half the memory */
     wf_health health;

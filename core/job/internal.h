@@ -163,6 +163,7 @@ struct wf_action_run {
     wf_value *state;
     const wf_value *forced_inputs; /* that a built-in action has set for the real one */
     bool post_is_due;
+    const char *built_image; /* the tag that an earlier stage has built in the job's engine, or NULL */
     /* Only of a job's own step, about all the composite actions inside it: */
     atomic_size_t inner_steps;
     atomic_bool is_too_deep;

@@ -68,9 +68,10 @@ static void read_fields(uint64_t fields[STACK_START + 1], const process_list *li
             fields[field] = 0;
 }
 
-/* Lists all the processes but the first, which is the supervisor. */
-static process_list list_processes(wf_arena *arena, int folder)
+/* Lists all the processes but the supervisor. */
+static process_list list_processes(wf_arena *arena, const wf_memory_guard *guard)
 {
+    int folder = guard->processes;
     process_list taken = {.arena = arena, .folder = folder};
     wf_value *names;
     wf_error ignored;
@@ -79,7 +80,7 @@ static process_list list_processes(wf_arena *arena, int folder)
     taken.items = WF_NEW_ARRAY(arena, process, wf_value_count(names));
     WF_EACH(name, names) {
         const char *pid = wf_value_text(name->value);
-        if (!taken.items || !wf_is_digit(*pid) || wf_streq(pid, "1"))
+        if (!taken.items || !wf_is_digit(*pid) || (wf_streq(pid, "1") && !guard->counts_first))
             continue;
         const char *status = read_text(&taken, pid, "status");
         amount whole = {.anonymous = bytes_at(status, "\nRssAnon:") + bytes_at(status, "\nVmSwap:"),
@@ -186,7 +187,7 @@ static void kill_largest(const process_list *list)
 static uint64_t check(wf_memory_guard *guard)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
-    process_list now = list_processes(&arena, guard->processes);
+    process_list now = list_processes(&arena, guard);
     uint64_t used = measure(guard, &now);
     if (used <= guard->limit)
         return guard->limit - used;
@@ -269,13 +270,18 @@ int wf_memory_guard_start(wf_memory_guard *guard, const wf_fs *fs, const wf_valu
                           uint64_t limit, wf_error *err)
 {
     WF_AUTO_BUF wf_buf first = {0};
-    if (wf_fs_read(&first, fs, "/proc/1/comm", 64, err) < 0 ||
-        !wf_streq(wf_buf_text(&first), "wf-supervisor\n"))
+    if (!guard->counts_first && (wf_fs_read(&first, fs, "/proc/1/comm", 64, err) < 0 ||
+                                 !wf_streq(wf_buf_text(&first), "wf-supervisor\n")))
         return wf_fail(err, WF_ENOTFOUND, "its processes cannot be told from others");
     guard->limit = limit;
     guard->processes = wf_fs_open(fs, "/proc", O_RDONLY | O_DIRECTORY);
     if (guard->processes < 0)
         return wf_fail_errno(err, "list its processes");
+    struct statfs kind;
+    if (fstatfs(guard->processes, &kind) < 0 || kind.f_type != PROC_SUPER_MAGIC) {
+        wf_close(&guard->processes);
+        return wf_fail(err, WF_EINVAL, "something else is mounted on its /proc");
+    }
     WF_EACH(path, tmpfs_paths)
         add_tmpfs(guard, fs, wf_value_text(path->value));
     int status = start_thread(guard, err);

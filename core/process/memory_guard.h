@@ -11,6 +11,7 @@
  */
 typedef struct wf_memory_guard {
     _Atomic uint64_t excess_use; /* the first measurement above the limit, in bytes; 0 until then */
+    bool counts_first; /* set it before the start if the container's first process is not our supervisor */
 
     /* Private. */
     bool is_running;

@@ -99,7 +99,8 @@ class Other(Pulling):
         self.yaml_steps("- uses: actions/checkout@v4\n- {uses: ./action, with: {who: it}}\n- {uses: ./plain, with: {who: too}}")
         self.run_it(trace=["built it", "bare too"], has=[f"(engine: {self.engine})"])
         self.hide_the_other_engine()
-        self.run_it("--engine", "builtin", trace=["built it", "bare too"], has=["(engine: builtin)"])
+        self.run_it("--engine", "builtin", trace=["built it", "bare too"], has=["(engine: job)"])
+        self.run_it("--engine", "builtin", "--allow", "docker", trace=["built it", "bare too"], has=["(engine: builtin)"])
         self.assert_nothing_left()
 
     def test_what_the_engine_saves_can_be_imported(self):

@@ -82,7 +82,8 @@ class Image(Document):
         self.platform = {"os": "linux", "architecture": architecture}
         rootfs = {"type": "layers", "diff_ids": diff_ids or [digest(data) for data in self.tars]}
         described = self.add("application/vnd.oci.image.config.v1+json",
-                             {**self.platform, "config": config or {}, "rootfs": rootfs, "history": [{}] * len(layers)})
+                             {**self.platform, "config": config or {}, "rootfs": rootfs,
+                              "history": [{"created": "2024-01-01T00:00:00Z"}] * len(layers)})
         media_type = "application/vnd.oci.image.layer.v1.tar" + ("+gzip" if compress is squeeze else "")
         blobs = [self.add(media_type, compress(data)) for data in self.tars]
         self.id, self.layers = described["digest"], [blob["digest"] for blob in blobs]

@@ -4,6 +4,7 @@
 #include "job/actions/internal.h"
 #include "job/command_parts.h"
 #include "job/context_parts.h"
+#include "job/docker/own_containers.h"
 
 #include <unistd.h>
 
@@ -74,6 +75,20 @@ static int find_dockerfile(const char **out, wf_arena *arena, const wf_job_run *
             return WF_OK;
     }
     return wf_fail(err, WF_EINVAL, "%s leads out of the job's folder", seen);
+}
+
+/* Builds an action's image in the job's engine, unless an earlier stage's is still there. */
+static int build_in_job_engine(wf_container *container, wf_step_run *run, const wf_step_ref *caller,
+                               const char *dockerfile, wf_error *err)
+{
+    const char **built = &run->action_run->built_image;
+    container->in_job_engine = true;
+    WF_TRY(wf_job_docker_start(run->job, err));
+    if (*built && wf_docker_find_built_action(container, *built, caller->stop, err) == 0)
+        return WF_OK;
+    WF_TRY(wf_docker_build_action(container, dockerfile, caller, err));
+    *built = wf_strdup(&run->sequence->arena, container->options.image.reference);
+    return WF_OK;
 }
 
 /* Builds an action's image with Docker or podman, for the runtime that the job's containers use. */
@@ -150,16 +165,21 @@ static void translate_paths(wf_arena *arena, wf_value *env, const wf_job_run *jo
 }
 
 /* Gets or builds an action's image, and starts its container. */
-static int start_container(wf_container *container, const wf_step_ref *caller, const wf_action *action,
-                           wf_error *err)
+static int start_container(wf_container *container, wf_step_run *run, const wf_step_ref *caller,
+                           const wf_action *action, wf_error *err)
 {
     const char *image = wf_text_at(action->runs, "image");
+    const char *dockerfile = wf_path_resolve(&container->arena, action->folder, image);
     if (wf_starts_with(image, SCHEME))
         container->options.image.reference = image + strlen(SCHEME);
+    else if (wf_docker_takes_containers(run->job))
+        WF_TRY(build_in_job_engine(container, run, caller, dockerfile, err));
     else
-        WF_TRY(build(container, caller, wf_path_resolve(&container->arena, action->folder, image), err));
+        WF_TRY(build(container, caller, dockerfile, err));
     if (!container->is_built)
         WF_TRY(wf_containers_prepare(container, false, caller, err));
+    if (!container->is_built && container->runtime == WF_BUILTIN)
+        container->in_job_engine = wf_docker_start_if_used(run->sequence, caller);
     return wf_container_start(container, caller, err);
 }
 
@@ -168,7 +188,7 @@ static int run_in(wf_container *container, wf_step_run *run, const wf_action *ac
     wf_step_ref caller = {.job = run->job, .step = run->number, .stop = run->stop};
     WF_TRY(read_options(container, run, action, err));
     wf_place_reclaim(run->job->place);
-    int status = start_container(container, &caller, action, err);
+    int status = start_container(container, run, &caller, action, err);
     if (status < 0 && status != WF_ESTOPPED) /* continue-on-error must not hide this */
         wf_step_warn_not_run(run);
     WF_TRY(status);

@@ -1,5 +1,6 @@
 /* wfrun's own calls of a job's engine. They are HTTP/1.0, so an answer is all that comes until the end. */
 #include "base/json.h"
+#include "job/docker/relay.h"
 #include "job/internal.h"
 
 #include <errno.h>
@@ -63,7 +64,10 @@ int wf_job_docker_call(const wf_value **out, wf_arena *arena, wf_job_run *job, c
 {
     WF_AUTO_FD int fd = -1;
     WF_AUTO_BUF wf_buf answer = {0};
-    WF_TRY(wf_job_docker_connect(&fd, job, err));
+    if (call->is_filtered)
+        WF_TRY(wf_relay_connect(&fd, job->docker.relay, err));
+    else
+        WF_TRY(wf_job_docker_connect(&fd, job, err));
     WF_TRY(send_call(fd, arena, call, err));
     WF_TRY(read_answer(&answer, fd, call->stop, err));
     const char *text = wf_buf_text(&answer);

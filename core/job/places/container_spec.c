@@ -1,6 +1,8 @@
 /* The variables, mounts and devices that a container's role calls for. */
 #include "job/actions/internal.h"
 
+#include <unistd.h>
+
 #define USUAL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 /* The variables that describe this machine, and would be wrong in an image. */
 #define LOCAL_VARIABLES                                                                                      \
@@ -49,32 +51,62 @@ static bool has_link(wf_arena *arena, const char *path)
     return !wf_streq(wf_resolve_links(arena, path), path);
 }
 
+/* Mounts a folder of the job's, which it makes if it is missing. */
+static int mount_job_folder(wf_mounts *mounts, const wf_container *container, const char *path,
+                            const char *target, wf_error *err)
+{
+    const wf_job_run *job = container->job;
+    if (container->in_job_engine) {
+        WF_AUTO_FD int folder = wf_fs_open_folder(&job->place->fs, path);
+        if (folder < 0)
+            return wf_fail_errno(err, "make the folder %s", path);
+        wf_mounts_add(mounts, WF_WRITABLE, path, target);
+        return WF_OK;
+    }
+    const char *source = wf_job_host_path(mounts->arena, job, path);
+    if (has_link(mounts->arena, source))
+        return wf_fail(err, WF_EINVAL, "%s has become a link", source);
+    WF_TRY(wf_make_folders(source, 0777, err));
+    wf_mounts_add(mounts, WF_WRITABLE, source, target);
+    return WF_OK;
+}
+
+/* Links the event's file from where GitHub has it. The job's engine makes no links, so for it the link is
+ * made in the job's `folder`, which the container mounts. */
+static void link_event(wf_mounts *mounts, const wf_container *container, const char *folder)
+{
+    const wf_job_run *job = container->job;
+    const char *event = wf_value_text(wf_dig(job->contexts, "github.event_path"));
+    if (!container->in_job_engine) {
+        wf_mounts_add(mounts, WF_LINK, event, "/github/workflow/event.json");
+        return;
+    }
+    WF_AUTO_FD int at = wf_fs_open(&job->place->fs, folder, O_PATH | O_DIRECTORY);
+    if (symlinkat(event, at, "event.json") < 0) /* an earlier action has had it made */
+        return;
+}
+
 /* Mounts the job's folders also at the paths that scripts written for GitHub count on. */
 static int mount_as_on_github(wf_mounts *mounts, const wf_container *container, const wf_job_run *job,
                               wf_error *err)
 {
     wf_arena *arena = mounts->arena;
     const char *temp = wf_value_text(wf_dig(job->contexts, "runner.temp"));
+    const char *workflow = wf_path_join(arena, temp, "_github_workflow");
     const struct {
         const char *source, *target;
         bool only_for_actions;
     } folders[] = {{wf_path_join(arena, temp, "_github_home"), "/github/home", false},
-                   {wf_path_join(arena, temp, "_github_workflow"), "/github/workflow", false},
+                   {workflow, "/github/workflow", false},
                    {job->view.work, "/__w", false},
                    {job->workspace, "/github/workspace", true},
                    {job->commands, "/github/file_commands", true},
                    {temp, "/github/runner_temp", true}};
     for (size_t i = 0; i < WF_COUNT(folders); i++) {
-        const char *source = wf_job_host_path(arena, job, folders[i].source);
-        if (folders[i].only_for_actions && container->role != WF_FOR_ACTION)
-            continue;
-        if (has_link(arena, source))
-            return wf_fail(err, WF_EINVAL, "%s has become a link", source);
-        WF_TRY(wf_make_folders(source, 0777, err));
-        wf_mounts_add(mounts, WF_WRITABLE, source, folders[i].target);
+        if (!folders[i].only_for_actions || container->role == WF_FOR_ACTION)
+            WF_TRY(mount_job_folder(mounts, container, folders[i].source, folders[i].target, err));
     }
-    wf_mounts_add(mounts, WF_LINK, wf_value_text(wf_dig(job->contexts, "github.event_path")),
-                  "/github/workflow/event.json");
+    link_event(mounts, container, workflow);
     wf_set_text(arena, container->env, "HOME", "/github/home");
     return WF_OK;
 }
@@ -120,10 +152,30 @@ static int add_devices(wf_box_spec *spec, wf_container *container, const wf_step
     else if (wants_gpus)
         WF_TRY(lease_gpus(container, caller, err));
     spec->libraries = libraries;
-    if (!container->devices.kind)
+    if (!container->devices.kind || container->in_job_engine) /* there, the relay adds them */
         return WF_OK;
     wf_device_access access = {.mounts = &spec->mounts, .env = container->env, .libraries = libraries};
     return wf_add_device_access(&access, job->session, &container->devices, err);
+}
+
+/* Gives an action in the job's engine the engine's socket, and what any action's container has of the job's
+ * files: its folder, the folders that stand in for repositories, and the user's grants. */
+static void mount_from_sandbox(wf_mounts *mounts, const wf_job_run *job)
+{
+    const wf_run_config *config = job->config;
+    const wf_value *const lists[] = {config->folders, config->shares, config->mounts};
+    for (size_t i = 0; i < WF_COUNT(lists); i++) {
+        WF_EACH(entry, lists[i]) {
+            const char *path = wf_value_text(entry->value);
+            struct stat info;
+            if (*path == '/' && path[1] && wf_fs_stat(&job->place->fs, path, true, &info) == 0)
+                wf_mounts_add(mounts, WF_WRITABLE, path, NULL); /* no more so than for the job */
+        }
+    }
+    wf_mounts_add(mounts, WF_WRITABLE, job->view.target, NULL);
+    if (config->commands)
+        wf_mounts_add(mounts, WF_WRITABLE, config->commands, NULL);
+    wf_mounts_add(mounts, WF_WRITABLE, WF_DOCKER_SOCKET, "/var/run/docker.sock");
 }
 
 int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_step_ref *caller,
@@ -149,7 +201,10 @@ int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_s
         spec->user = wf_get_text(container->image.config, "User");
     gather_env(container, job);
     WF_TRY(wf_give_network(spec, container, caller, err));
-    if (container->role != WF_FOR_SERVICE) {
+    bool sees_job = container->role != WF_FOR_SERVICE;
+    if (sees_job && container->in_job_engine) {
+        mount_from_sandbox(&spec->mounts, job);
+    } else if (sees_job) {
         spec->commands = job->commands;
         spec->scripts = job->commands;
         spec->script_use = container->role == WF_FOR_JOB ? WF_SCRIPTS_OWN : WF_SCRIPTS_SHARED;
@@ -163,7 +218,7 @@ int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_s
         WF_TRY(mount_as_on_github(&spec->mounts, container, job, err));
     if (spec->needs_sudo && wf_streq(job->view.target, WF_RUNNER_HOME) && !wf_find(container->env, "HOME"))
         wf_set_text(arena, container->env, "HOME", WF_RUNNER_HOME);
-    if (container->role != WF_FOR_SERVICE) {
+    if (sees_job && !container->in_job_engine) {
         const char *home = container->role == WF_FOR_JOB ? wf_get_text(container->env, "HOME") : NULL;
         WF_TRY(wf_mount_grants(&spec->mounts, job, home, false, err));
     }

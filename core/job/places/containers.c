@@ -1,6 +1,7 @@
 /* Starts and stops one of a job's containers. */
 #include "container/builtin.h"
 #include "job/command_parts.h"
+#include "job/docker/own_containers.h"
 #include "process/subids.h"
 
 #include <stdlib.h>
@@ -40,7 +41,8 @@ static void announce(wf_container *container, const wf_step_ref *caller)
     wf_set_text(arena, event, "name", container->name);
     wf_set_text(arena, event, "image", container->options.image.reference);
     wf_set_text(arena, event, "image_id", container->image.id);
-    wf_set_text(arena, event, "engine", wf_runtime_name(container->runtime));
+    const char *engine = container->in_job_engine ? "job" : wf_runtime_name(container->runtime);
+    wf_set_text(arena, event, "engine", engine);
     wf_job_emit(caller->job, event);
     const char *image =
         wf_format(arena, "%s %s", wf_runtime_name(container->runtime), container->options.image.reference);
@@ -49,7 +51,7 @@ static void announce(wf_container *container, const wf_step_ref *caller)
     else if (!container->is_built)
         wf_warm_note(caller->job->warm, WF_INPUT_IMAGE, image, container->image.id);
     wf_log_line(&caller->job->log, caller->step, "%s: %s (engine: %s)", container->label,
-                container->options.image.reference, wf_runtime_name(container->runtime));
+                container->options.image.reference, engine);
 }
 
 /* Sets HOME and HOSTNAME, as an engine does for the commands that it starts itself. */
@@ -89,36 +91,77 @@ static void choose_workdir(wf_container *container)
         wf_box_make_folder(container->box, container->workdir);
 }
 
-int wf_container_start(wf_container *container, const wf_step_ref *caller, wf_error *err)
+static int start_in_job_engine(wf_container *container, const wf_box_spec *spec, const wf_step_ref *caller,
+                               wf_error *err)
+{
+    int status;
+    if (container->role == WF_FOR_SERVICE)
+        status = wf_docker_start_service(container, spec, caller, err);
+    else
+        status = wf_docker_open_action(container, spec, caller, err);
+    if (status < 0)
+        return wf_wrap(err, "cannot start %s", container->label);
+    WF_TRY(wf_limits_start(container, caller->job, err));
+    if (wf_container_finish_network(container, caller, err) < 0)
+        return wf_wrap(err, "%s", container->label);
+    return WF_OK;
+}
+
+static int open_box(wf_container *container, const wf_box_spec *spec, const wf_step_ref *caller,
+                    wf_error *err)
 {
     wf_job_places *places = &caller->job->places;
     wf_container_host host = wf_container_host_of_step(&container->arena, caller);
-    wf_box_spec spec;
-    if (wf_container_describe(&spec, container, caller, err) < 0)
-        return wf_wrap(err, "%s", container->label);
     bool ran_out;
-    if (wf_box_open(&container->box, &ran_out, &host, &spec, err) < 0)
+    if (wf_box_open(&container->box, &ran_out, &host, spec, err) < 0)
         return explain_failure(container, ran_out, err);
     wf_job_pin_leases(caller->job, &container->box->place);
     WF_TRY(wf_limits_start(container, caller->job, err));
     if (wf_container_finish_network(container, caller, err) < 0)
         return wf_wrap(err, "%s", container->label);
     if (container->role == WF_FOR_JOB)
-        places->box_mounts = spec.mounts;
+        places->box_mounts = spec->mounts;
     complete_env(container);
     choose_workdir(container);
     bool has_bash = wf_find_program(&container->arena, &container->box->place.fs,
                                     wf_text_at(container->env, "PATH"), "bash") != NULL;
     container->shell = has_bash ? WF_LUA_SHELL : WF_LUA_SHELL_WITHOUT_BASH;
+    return WF_OK;
+}
+
+int wf_container_start(wf_container *container, const wf_step_ref *caller, wf_error *err)
+{
+    wf_box_spec spec;
+    wf_container_mention_options(container);
+    if (wf_container_describe(&spec, container, caller, err) < 0)
+        return wf_wrap(err, "%s", container->label);
+    if (container->in_job_engine)
+        WF_TRY(start_in_job_engine(container, &spec, caller, err));
+    else
+        WF_TRY(open_box(container, &spec, caller, err));
     announce(container, caller);
     return wf_arena_check(&container->arena, err);
+}
+
+/* A service ends with the engine. An action's supervisor must not end first, or podman fails to kill it. */
+static int stop_in_job_engine(wf_container *container, wf_error *err)
+{
+    if (container->role != WF_FOR_ACTION || !container->engine_id)
+        return WF_OK;
+    int status = wf_docker_remove_container(container, err);
+    container->engine_id = NULL;
+    if (container->box)
+        wf_supervisor_end(&container->box->supervisor);
+    return status;
 }
 
 int wf_container_stop(wf_container *container, wf_error *err)
 {
     wf_github_stop_listening(container->job, container);
     wf_forwarder_free(&container->forwarder);
-    if (container->box)
+    if (container->in_job_engine)
+        WF_TRY(stop_in_job_engine(container, err));
+    else if (container->box)
         WF_TRY(wf_box_stop(container->box, err));
     wf_network_free(&container->network);
     wf_close(&container->image.hold);
@@ -133,6 +176,8 @@ void wf_container_free(wf_container *container)
     wf_forwarder_free(&container->forwarder);
     if (container->box)
         container->box->place.close(&container->box->place, &ignored);
+    if (container->name_box)
+        container->name_box->place.close(&container->name_box->place, &ignored);
     wf_limits_end(container, &ignored);
     wf_network_free(&container->network);
     wf_close(&container->image.hold);

@@ -2,7 +2,8 @@
  *
  * A place is this machine, a sandbox or a container; the last two are boxes. A box's layer is the folder that
  * takes its writes. A runtime is what --engine chooses: the built-in engine, Docker or podman. A lease is the
- * right to some devices.
+ * right to some devices. Services and actions may run in the job's own engine instead
+ * (docker/own_containers.h).
  *
  *   places.c               reads `container` and `services`, and opens and closes a job's places
  *   sandbox.c              opens a job's sandbox
@@ -67,6 +68,13 @@ struct wf_container {
     const char *workdir; /* or NULL */
     const char *shell;   /* for Lua's scripts */
 
+    /* Of one in the job's own engine. Its runtime is the built-in one, whose store has its image. */
+    bool in_job_engine;
+    const char *engine_id;        /* NULL until it is created */
+    int engine_pid;               /* of a service's first process, as the engine's box sees it */
+    const wf_value *engine_ports; /* of a service: "80/tcp" -> [{HostIp, HostPort}] */
+    wf_box *name_box; /* of a service: in `network`, from where the ports of its name are forwarded */
+
     /* Of a service. */
     const char *name;
     int control, output;
@@ -90,6 +98,7 @@ typedef struct wf_job_places {
 
     wf_network network;
     wf_docker_network engine_network; /* of services that Docker or podman runs */
+    const char *services_network;     /* its name, if they run in the job's own engine */
     atomic_bool has_said_no_way_out;
     bool has_runtime; /* its containers all run on `runtime` */
     wf_runtime runtime;
@@ -134,6 +143,8 @@ wf_container_host wf_container_host_of_step(wf_arena *arena, const wf_step_ref *
 /* Chooses one runtime for `first` and, with `all`, the containers before it, and gets their images. */
 WF_MUST_USE int wf_containers_prepare(wf_container *first, bool all, const wf_step_ref *caller,
                                       wf_error *err);
+/* Warns of the options of a container that has its runtime, where they will not do what they say. */
+void wf_container_mention_options(const wf_container *container);
 /* Returns whether a container that has its runtime gets what --privileged and its like ask for. */
 bool wf_container_gets_privileges(const wf_container *container, const struct wf_job_run *job);
 
@@ -141,10 +152,12 @@ bool wf_container_gets_privileges(const wf_container *container, const struct wf
 
 /* Adds a container to the job's list. NULL when out of memory. */
 wf_container *wf_container_new(struct wf_job_run *job, wf_role role, const char *label);
-/* Describes the box for a container, and sets the container's variables and devices. */
+/* Describes the box for a container, and sets the container's variables and devices. For one in the job's
+ * engine, the mounts' sources are paths of the job's. */
 WF_MUST_USE int wf_container_describe(wf_box_spec *spec, wf_container *container, const wf_step_ref *caller,
                                       wf_error *err);
-/* Opens the box of a container that has its image. Runs no command in it. */
+/* Opens the box of a container that has its image, and runs no command in it. A service in the job's engine
+ * has no box, and starts its command at once. */
 WF_MUST_USE int wf_container_start(wf_container *container, const wf_step_ref *caller, wf_error *err);
 void wf_container_free(wf_container *container);
 
@@ -178,6 +191,8 @@ WF_MUST_USE int wf_job_finish_network(const wf_step_ref *caller, wf_error *err);
 bool wf_shares_steps_network(const wf_job_places *places, const wf_container *container);
 /* Gives the address on the sandbox's loopback that stands for a service of Docker's or podman's, or NULL. */
 const char *wf_loopback_alias(wf_arena *arena, const wf_job_places *places, const wf_container *service);
+/* Opens the `name_box` of a service in the job's engine, unless it has no address of its own. */
+WF_MUST_USE int wf_service_open_name_box(wf_container *service, const wf_step_ref *caller, wf_error *err);
 /* Ends the job's network, after its boxes. */
 void wf_job_close_network(struct wf_job_run *job);
 

@@ -2,7 +2,11 @@
 
 #include "job/internal.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* Lists where a container has file systems in memory. */
 static const wf_value *tmpfs_paths(wf_container *container)
@@ -17,12 +21,46 @@ static const wf_value *tmpfs_paths(wf_container *container)
     return paths;
 }
 
+/* The files of a process in the job's engine. */
+typedef struct process_fs {
+    wf_fs fs;
+    int root;
+} process_fs;
+
+static int open_in_process(const wf_fs *fs, const char *path, int flags, mode_t mode)
+{
+    (void)mode;
+    struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+    return (int)syscall(SYS_openat2, ((const process_fs *)fs)->root, path, &how, sizeof how);
+}
+
+/* Starts to measure a service in the job's engine, unless it has ended already. No step has run there yet. */
+static int guard_in_job_engine(wf_container *service, wf_job_run *job, wf_error *err)
+{
+    const wf_limits *limits = &service->options.limits;
+    const char *path = wf_format(&service->arena, "/proc/%d", service->engine_pid);
+    WF_AUTO_FD int process = wf_fs_open(&job->docker.box->place.fs, path, O_PATH | O_DIRECTORY);
+    WF_AUTO_FD int root = process < 0 ? -1 : openat(process, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root < 0 && (errno == ENOENT || errno == ESRCH))
+        return WF_OK;
+    if (root < 0)
+        return wf_fail_errno(err, "open its files");
+    process_fs files = {.fs.open = open_in_process, .root = root};
+    service->limiter.guard.counts_first = true;
+    return wf_memory_guard_start(&service->limiter.guard, &files.fs, tmpfs_paths(service),
+                                 limits->memory + limits->swap, err);
+}
+
 /* Starts to measure a container's memory. Docker's and podman's are measured too: without a cgroup they
  * ignore the limit, and with one it is never passed. */
 static int start_guard(wf_container *container, wf_job_run *job, wf_error *err)
 {
     const wf_limits *limits = &container->options.limits;
-    int status = wf_memory_guard_start(&container->limiter.guard, &container->box->place.fs,
+    int status;
+    if (container->in_job_engine)
+        status = guard_in_job_engine(container, job, err);
+    else
+        status = wf_memory_guard_start(&container->limiter.guard, &container->box->place.fs,
                                        tmpfs_paths(container), limits->memory + limits->swap, err);
     if (status == WF_ENOTFOUND && container->runtime != WF_BUILTIN) {
         wf_job_warn_routinely(job, "%s: only %s sees to --memory, as %s", container->label,
@@ -39,7 +77,8 @@ int wf_limits_start(wf_container *container, wf_job_run *job, wf_error *err)
     const wf_limits *limits = &container->options.limits;
     wf_limiter *limiter = &container->limiter;
     limiter->job = job;
-    if (container->runtime == WF_BUILTIN && (limits->memory || limits->cpus > 0)) {
+    if (container->runtime == WF_BUILTIN && !container->in_job_engine &&
+        (limits->memory || limits->cpus > 0)) {
         wf_cgroup_owner owner = wf_cgroup_this_process();
         int supervisor = atomic_load(&container->box->place.root);
         limiter->cgroup = wf_cgroup_make(&container->arena, &owner, limits, supervisor);

@@ -1,7 +1,9 @@
 /* Which network each of a job's boxes is in, and the names that it knows there.
  *
  * Built-in boxes share the job's network, but for the services, which each have one that is attached to it.
- * Docker's and podman's containers cannot enter those, so they meet in a network of their engine's. */
+ * Docker's and podman's containers cannot enter those, so they meet in a network of their engine's. So do
+ * the services in the job's own engine. Each of those still has its attached network, from which ports are
+ * forwarded to it: a listener in the job's network would take the port from the steps. */
 #include "container/names.h"
 #include "job/internal.h"
 
@@ -72,7 +74,8 @@ static int choose_network(wf_container *container, wf_job_run *job, wf_error *er
         container->in_network = NULL;
     else if (container->runtime != WF_BUILTIN)
         choose_engine_network(container, places);
-    else if (stands_apart(container) || asks_for(container, "none"))
+    else if (stands_apart(container) || asks_for(container, "none") ||
+             (container->in_job_engine && places->services_network))
         container->in_network = &container->network;
     else if (places->container && container != places->container)
         container->in_network = places->container->in_network;
@@ -267,6 +270,20 @@ int wf_job_finish_network(const wf_step_ref *caller, wf_error *err)
         WF_TRY(wf_forward_host_ports(&places->forwarder, &job->sequence.arena, places->box, caller, err));
     WF_TRY(wf_forwarder_start(&places->forwarder, err));
     return await_network(&places->network, caller, err);
+}
+
+int wf_service_open_name_box(wf_container *service, const wf_step_ref *caller, wf_error *err)
+{
+    if (!*service->network.address)
+        return WF_OK;
+    WF_AUTO_BUF wf_buf ops = {0};
+    wf_container_host host = wf_container_host_of_step(&service->arena, caller);
+    service->name_box = wf_box_new(WF_BUILTIN);
+    if (!service->name_box)
+        return wf_fail_memory(err);
+    WF_TRY(wf_network_join(&ops, &service->network, &host.images, err));
+    WF_TRY(wf_supervisor_start(&service->name_box->supervisor, err));
+    return wf_supervisor_do(NULL, &service->name_box->supervisor, &ops, -1, err);
 }
 
 void wf_job_close_network(wf_job_run *job)

@@ -116,10 +116,11 @@ static void add_to_job_context(wf_job_run *job, const wf_value *services)
     wf_arena *arena = &job->sequence.arena;
     wf_value *context = (wf_value *)wf_value_get(job->contexts, "job");
     wf_value *container = wf_object(arena);
-    if (job->places.container && !job->places.stands_for_runner) {
+    if (job->places.container && !job->places.stands_for_runner)
         wf_set_text(arena, container, "id", wf_strdup(arena, job->places.box->name));
+    wf_set_text(arena, container, "network", job->places.services_network);
+    if (wf_value_count(container))
         wf_set(arena, context, "container", container);
-    }
     if (wf_value_count(services))
         wf_set(arena, context, "services", services);
 }
@@ -183,7 +184,7 @@ static void keep_first_error(int *status, const wf_error *cause, wf_error *err)
 static void stop_containers(int *status, wf_job_run *job, wf_error *err)
 {
     for (wf_container *container = job->places.containers; container; container = container->next) {
-        if (!container->box)
+        if (!container->box && !container->engine_id)
             continue;
         wf_error cause;
         if (wf_container_stop(container, &cause) < 0)

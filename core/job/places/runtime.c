@@ -73,7 +73,7 @@ static bool may_reach_machine(const wf_job_run *job)
 
 bool wf_container_gets_privileges(const wf_container *container, const wf_job_run *job)
 {
-    return container->runtime != WF_BUILTIN && may_reach_machine(job);
+    return container->in_job_engine || (container->runtime != WF_BUILTIN && may_reach_machine(job));
 }
 
 /* The choice of one runtime for some containers. */
@@ -155,27 +155,25 @@ static int get_images(runtime_choice *choice, wf_error *err)
     return WF_OK;
 }
 
-/* Warns of the containers' options that will not do what they say. */
-static void mention_options(const runtime_choice *choice)
+void wf_container_mention_options(const wf_container *container)
 {
-    for (wf_container *container = choice->first; container != choice->end; container = container->next) {
-        if (choice->runtime == WF_BUILTIN) {
-            WF_EACH(flag, container->options.restrictions)
-                wf_job_warn_routinely(choice->job, "%s: the built-in engine does not apply the option %s",
-                                      container->label, wf_value_text(flag->value));
-        }
-        if (!wf_container_gets_privileges(container, choice->job)) {
-            WF_EACH(flag, container->options.privileges)
-                wf_job_warn_routinely(
-                    choice->job,
-                    "%s runs without %s, which would give it power over this machine. With --allow docker "
-                    "and --engine docker or podman it is passed on",
-                    container->label, wf_value_text(flag->value));
-        }
-        if (container->options.had_single_quotes)
-            wf_job_warn(choice->job, "%s: GitHub does not read single quotes in 'options'; use double ones",
-                        container->label);
+    wf_job_run *job = container->job;
+    if (container->runtime == WF_BUILTIN && !container->in_job_engine) {
+        WF_EACH(flag, container->options.restrictions)
+            wf_job_warn_routinely(job, "%s: the built-in engine does not apply the option %s",
+                                  container->label, wf_value_text(flag->value));
     }
+    if (!wf_container_gets_privileges(container, job)) {
+        WF_EACH(flag, container->options.privileges)
+            wf_job_warn_routinely(
+                job,
+                "%s runs without %s, which would give it power over this machine. With --allow docker "
+                "and --engine docker or podman it is passed on",
+                container->label, wf_value_text(flag->value));
+    }
+    if (container->options.had_single_quotes)
+        wf_job_warn(job, "%s: GitHub does not read single quotes in 'options'; use double ones",
+                    container->label);
 }
 
 /* Changes to Docker or podman because of an obstacle to the built-in engine. */
@@ -211,9 +209,7 @@ int wf_containers_prepare(wf_container *first, bool all, const wf_step_ref *call
     WF_TRY(find_obstacle(&obstacle, &choice, err));
     if (obstacle.code && choice.runtime == WF_BUILTIN)
         WF_TRY(choose_other_runtime(&choice, &obstacle, &arena, err));
-    WF_TRY(get_images(&choice, err));
-    mention_options(&choice);
-    return WF_OK;
+    return get_images(&choice, err);
 }
 
 const char *wf_stored_image_id(wf_arena *arena, const wf_run_config *config, const char *engine,

@@ -1,4 +1,5 @@
 /* The wait until a service is ready: until it listens on its ports, and passes its health check. */
+#include "job/docker/own_containers.h"
 #include "job/internal.h"
 
 #include <math.h>
@@ -25,19 +26,26 @@ static bool has_listener(const wf_buf *table, unsigned port, const char *loopbac
     return false;
 }
 
+/* Gives the box in which a service's processes are seen, and its health checks start. */
+static wf_box *box_of(const wf_container *service)
+{
+    return service->in_job_engine ? service->job->docker.box : service->box;
+}
+
 /* Says whether a service listens on one of its ports, or has none. It asks the kernel, since a connection
  * would use up a server that takes only one. */
 static bool listens(const wf_container *service)
 {
     WF_AUTO_ARENA wf_arena scratch = {0};
-    const wf_fs *fs = &service->box->place.fs;
+    const wf_fs *fs = &box_of(service)->place.fs;
+    const char *path =
+        wf_format(&scratch, "/proc/%d/net/tcp", service->in_job_engine ? service->engine_pid : 1);
     WF_AUTO_BUF wf_buf table = {0};
     WF_AUTO_BUF wf_buf table6 = {0};
     wf_error ignored;
-    if (!wf_value_count(service->tcp_ports) ||
-        wf_fs_read(&table, fs, "/proc/1/net/tcp", SIZE_MAX, &ignored) < 0)
+    if (!wf_value_count(service->tcp_ports) || wf_fs_read(&table, fs, path, SIZE_MAX, &ignored) < 0)
         return true;
-    bool has_ipv6 = wf_fs_read(&table6, fs, "/proc/1/net/tcp6", SIZE_MAX, &ignored) == 0;
+    bool has_ipv6 = wf_fs_read(&table6, fs, wf_format(&scratch, "%s6", path), SIZE_MAX, &ignored) == 0;
     const char *loopback = wf_format(&scratch, "%08X", htonl(INADDR_LOOPBACK));
     const char *loopback6 = wf_format(&scratch, "%032X", htonl(1));
     WF_EACH(entry, service->tcp_ports) {
@@ -54,8 +62,25 @@ typedef struct ending {
     bool never_started;
 } ending;
 
-static ending ending_of(wf_container *service)
+static ending ending_in_job_engine(wf_container *service, const wf_stop *stop)
 {
+    WF_AUTO_ARENA wf_arena scratch = {0};
+    const wf_value *found;
+    wf_error err;
+    int status = wf_docker_inspect_container(&found, &scratch, service, stop, &err);
+    if (status < 0 && status != WF_ESTOPPED)
+        return (ending){.text = wf_format(&service->arena, "was lost: %s", err.message),
+                        .never_started = true};
+    if (status < 0 || wf_value_truthy(wf_dig(found, "State.Running")))
+        return (ending){0};
+    const char *code = wf_to_text(&scratch, wf_dig(found, "State.ExitCode"));
+    return (ending){.text = wf_format(&service->arena, "exited with status %s", code)};
+}
+
+static ending ending_of(wf_container *service, const wf_stop *stop)
+{
+    if (service->in_job_engine)
+        return ending_in_job_engine(service, stop);
     if (poll(&(struct pollfd){service->control, POLLIN, 0}, 1, 0) < 1)
         return (ending){0};
     wf_child child = {.control = service->control,
@@ -115,6 +140,22 @@ static const wf_value *health_check_of(wf_container *service)
     return words;
 }
 
+/* Makes the command that runs these words in a service, from the box that box_of gives. */
+static wf_command command_in(wf_container *service, const wf_value *words)
+{
+    if (!service->in_job_engine)
+        return wf_service_command(service, words);
+    wf_arena *arena = &service->arena;
+    const wf_value *env = service->job->docker.env;
+    wf_value *all = wf_array(arena);
+    wf_split_arguments(arena, all, "podman exec {0}", service->engine_id);
+    wf_extend(arena, all, words);
+    return (wf_command){.argv = wf_string_list(arena, all),
+                        .env = wf_variable_list(arena, env),
+                        .cwd = "/",
+                        .search_path = wf_text_at(env, "PATH")};
+}
+
 /* Runs a health check once. Gives NULL if it passes, and else why not. */
 static const char *run_check(wf_container *service, const wf_command *command, double timeout,
                              const wf_stop *stop)
@@ -125,7 +166,7 @@ static const char *run_check(wf_container *service, const wf_command *command, d
     wf_sink sink = {.write = wf_collect_output, .user = (wf_buf *[]){&output, &output}};
     wf_child child;
     wf_error err;
-    int status = wf_child_start(&child, &service->box->place, command, -1, -1, &err);
+    int status = wf_child_start(&child, &box_of(service)->place, command, -1, -1, &err);
     if (status == 0)
         status = wf_child_wait(&child, &limit, &sink, NULL, &err);
     wf_child_free(&child);
@@ -142,7 +183,7 @@ static const char *run_check(wf_container *service, const wf_command *command, d
 /* Guesses why a service has ended: most servers' images change to a user of their own. */
 static const char *likely_cause(const wf_container *service)
 {
-    if (service->box->has_one_user)
+    if (service->in_job_engine ? !service->job->docker.has_many_ids : service->box->has_one_user)
         return ". Without subordinate ids it cannot change users; see `wfrun doctor`";
     return "";
 }
@@ -154,14 +195,14 @@ int wf_service_await(wf_container *service, int64_t began, const wf_step_ref *ca
 {
     wf_health health = health_of(service);
     const wf_value *words = health_check_of(service);
-    wf_command command = wf_service_command(service, words);
+    wf_command command = command_in(service, words);
     bool has_check = wf_value_count(words) > 0;
     int64_t must_listen_until = wf_later(began, has_check ? health.interval : PORT_WAIT_MS);
     int64_t limit = wf_later(began, health.start_period + health.interval * health.retries);
     int64_t failures = 0;
     WF_TRY(wf_arena_check(&service->arena, err));
     for (int64_t pause = FIRST_PAUSE_MS;; pause = WF_MIN(pause + pause / 4, LONGEST_PAUSE_MS)) {
-        ending end = ending_of(service);
+        ending end = ending_of(service, caller->stop);
         if (end.text && (has_check || end.never_started))
             return wf_fail(err, WF_EINVAL, "it %s%s", end.text, likely_cause(service));
         if (end.text) { /* GitHub goes on */
@@ -172,6 +213,8 @@ int wf_service_await(wf_container *service, int64_t began, const wf_step_ref *ca
         if (wf_now() >= must_listen_until || listens(service)) {
             if (has_check)
                 why = run_check(service, &command, health.timeout, caller->stop);
+            if (!why && has_check && service->in_job_engine)
+                wf_docker_note_healthy(service, caller->stop);
             if (!why)
                 return WF_OK;
             failures++;

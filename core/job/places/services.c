@@ -1,10 +1,12 @@
 /* Starts a job's services, and forwards their ports. */
+#include "job/docker/own_containers.h"
 #include "job/internal.h"
 
 #include <unistd.h>
 
 /* The most ports in one mapping. */
 enum { MAX_RANGE = 200 };
+enum { LOGS_LIMIT_MS = 60000 };
 
 /* An entry of a service's `ports`: a range of its own, and where the job's steps reach that. */
 typedef struct mapping {
@@ -75,13 +77,34 @@ static int read_mapping(mapping *out, const char *text, wf_error *err)
     return WF_OK;
 }
 
+/* Names a port as Docker's API does. */
+static const char *port_key(wf_arena *arena, mapping port)
+{
+    return wf_format(arena, "%u/%s", (unsigned)port.inner, port.transport == WF_UDP ? "udp" : "tcp");
+}
+
+/* Gives the port of the job's on which its engine has published one of a service's, or 0. */
+static uint16_t port_from_engine(wf_container *service, mapping port)
+{
+    const wf_value *bindings = wf_value_get(service->engine_ports, port_key(&service->arena, port));
+    uint64_t number = 0;
+    if (!wf_parse_digits(wf_span_of(wf_text_at(wf_value_at(bindings, 0), "HostPort")), 10, &number))
+        return 0;
+    return (uint16_t)number;
+}
+
 /* Forwards from a place in the steps' network to a service's port. As from Docker, the connections come to
  * the service's own address and not its loopback, which many servers would trust without a password. */
 static int forward_to_service(service_start *start, wf_endpoint *from, wf_container *service, mapping port)
 {
     wf_endpoint to = {.box = service->box, .port = (uint16_t)port.inner};
-    if (*service->network.address)
+    if (service->in_job_engine)
+        to = (wf_endpoint){.box = start->job->places.box, .port = port_from_engine(service, port)};
+    else if (*service->network.address)
         to.address = service->network.address;
+    if (!to.port)
+        return wf_fail(start->err, WF_ESYSTEM, "the job's engine did not publish the port %u",
+                       (unsigned)port.inner);
     return wf_forward(&start->job->places.forwarder, port.transport, from, to, start->err);
 }
 
@@ -91,13 +114,17 @@ static void expect_listener(wf_container *service, mapping port)
         wf_push(&service->arena, service->tcp_ports, wf_number(&service->arena, (double)port.inner));
 }
 
-/* Where a service's name leads to an address of the sandbox's loopback, forwards a port from there. */
+/* Where a service's name does not lead to the service itself, forwards a port from there. */
 static int forward_by_name(service_start *start, wf_container *service, mapping port)
 {
     wf_job_places *places = &start->job->places;
     wf_endpoint from = {.box = places->box,
                         .address = wf_loopback_alias(start->arena, places, service),
                         .port = (uint16_t)port.inner};
+    if (service->name_box) {
+        from.box = service->name_box;
+        from.address = service->network.address;
+    }
     if (!from.address)
         return WF_OK;
     int status = forward_to_service(start, &from, service, port);
@@ -112,6 +139,8 @@ static int publish(service_start *start, wf_container *service, mapping port, wf
     /* As under Docker, one that is in the steps' network has its ports there as they are. */
     if (wf_shares_steps_network(places, service))
         from.port = (uint16_t)port.inner;
+    else if (service->in_job_engine)
+        from.port = port_from_engine(service, port);
     else
         WF_TRY(forward_to_service(start, &from, service, port));
     wf_set_text(start->arena, context, wf_format(start->arena, "%u", (unsigned)port.inner),
@@ -120,16 +149,37 @@ static int publish(service_start *start, wf_container *service, mapping port, wf
     return forward_by_name(start, service, port);
 }
 
-static int add_exposed_ports(service_start *start, wf_container *service)
+/* Makes a port that the image exposes reachable by the service's name. */
+static int expose(service_start *start, wf_container *service, mapping port, wf_value *context)
 {
+    (void)context;
+    if (!wf_value_count(service->options.ports))
+        expect_listener(service, port);
+    return forward_by_name(start, service, port);
+}
+
+/* Does something for one port of a service, and may enter it in `result`. */
+typedef int port_visitor(service_start *start, wf_container *service, mapping port, wf_value *result);
+
+/* Visits each port that a service publishes, and then each that its image exposes. */
+static int visit_ports(service_start *start, wf_container *service, port_visitor *on_published,
+                       port_visitor *on_exposed, wf_value *result)
+{
+    WF_EACH(text, service->options.ports) {
+        mapping range;
+        WF_TRY(read_mapping(&range, wf_value_text(text->value), start->err));
+        for (uint64_t i = 0; i < range.count; i++) {
+            mapping port = {.inner = range.inner + i, .count = 1, .transport = range.transport};
+            if (range.outer)
+                port.outer = range.outer + i;
+            WF_TRY(on_published(start, service, port, result));
+        }
+    }
     WF_EACH(exposed, wf_value_get(service->image.config, "ExposedPorts")) {
         mapping port;
         wf_error ignored;
-        if (read_mapping(&port, exposed->key, &ignored) < 0)
-            continue;
-        if (!wf_value_count(service->options.ports))
-            expect_listener(service, port);
-        WF_TRY(forward_by_name(start, service, port));
+        if (read_mapping(&port, exposed->key, &ignored) == 0)
+            WF_TRY(on_exposed(start, service, port, result));
     }
     return WF_OK;
 }
@@ -139,21 +189,39 @@ static int publish_all(service_start *start, wf_container *service, wf_value *se
 {
     wf_value *entry = wf_object(start->arena);
     wf_value *ports = wf_object(start->arena);
-    wf_set_text(start->arena, entry, "id", wf_strdup(start->arena, service->box->name));
+    const char *id = service->in_job_engine ? service->engine_id : service->box->name;
+    wf_set_text(start->arena, entry, "id", wf_strdup(start->arena, id));
+    wf_set_text(start->arena, entry, "network", start->job->places.services_network);
     wf_set(start->arena, entry, "ports", ports);
     wf_set(start->arena, services, service->name, entry);
     service->tcp_ports = wf_array(&service->arena);
-    WF_EACH(text, service->options.ports) {
-        mapping range;
-        WF_TRY(read_mapping(&range, wf_value_text(text->value), start->err));
-        for (uint64_t i = 0; i < range.count; i++) {
-            mapping port = {.inner = range.inner + i, .count = 1, .transport = range.transport};
-            if (range.outer)
-                port.outer = range.outer + i;
-            WF_TRY(publish(start, service, port, ports));
-        }
-    }
-    return add_exposed_ports(start, service);
+    return visit_ports(start, service, publish, expose, ports);
+}
+
+/* Adds to the API's PortBindings. An empty address stands for all, and an empty port is to be chosen. */
+static void add_binding(wf_arena *arena, wf_value *bindings, const char *address, mapping port)
+{
+    const char *key = port_key(arena, port);
+    wf_value *binding = wf_object(arena);
+    wf_set_text(arena, binding, "HostIp", address);
+    wf_set_text(arena, binding, "HostPort", port.outer ? wf_format(arena, "%u", (unsigned)port.outer) : "");
+    if (!wf_find(bindings, key))
+        wf_set(arena, bindings, key, wf_array(arena));
+    wf_push(arena, (wf_value *)wf_value_get(bindings, key), binding);
+}
+
+static int bind_published(service_start *start, wf_container *service, mapping port, wf_value *bindings)
+{
+    add_binding(&service->arena, bindings, "", port);
+    return wf_arena_check(&service->arena, start->err);
+}
+
+/* Has the engine publish an exposed port too, as only that way can the service's name lead there. */
+static int bind_exposed(service_start *start, wf_container *service, mapping port, wf_value *bindings)
+{
+    if (!wf_find(bindings, port_key(&service->arena, port)))
+        add_binding(&service->arena, bindings, "127.0.0.1", port);
+    return wf_arena_check(&service->arena, start->err);
 }
 
 wf_command wf_service_command(wf_container *service, const wf_value *words)
@@ -186,11 +254,26 @@ static int launch(service_start *start, wf_container *service)
     return wf_box_catch_up(service->box, start->err);
 }
 
+static void log_engine_output(wf_container *service, wf_stream stream)
+{
+    wf_stop limit = {.reason = WF_KILLED, .time = wf_now() + LOGS_LIMIT_MS};
+    wf_step_ref caller = {.job = service->job, .stop = &limit};
+    wf_child ended;
+    wf_error err;
+    if (wf_docker_run_podman(&ended, &caller, (const char *[]){"podman", "logs", service->engine_id, NULL},
+                             stream, &err) < 0)
+        wf_job_warn(service->job, "the output of %s could not be read: %s", service->label, err.message);
+}
+
 void wf_log_service_output(wf_container *service, wf_job_run *job)
 {
     const wf_value *name =
         wf_mask_value(job->masker, &service->arena, wf_string(&service->arena, service->name));
     wf_stream stream = {.log = &job->log, .label = wf_format(&service->arena, "[%s] ", wf_value_text(name))};
+    if (service->engine_id) {
+        log_engine_output(service, stream);
+        return;
+    }
     char chunk[32 * 1024];
     off_t at = 0;
     while (service->output >= 0) {
@@ -219,6 +302,26 @@ static int launch_all(wf_value *services, const wf_step_ref *caller, wf_error *e
     return WF_OK;
 }
 
+/* Starts all the services in the job's engine. */
+static int launch_in_job_engine(wf_value *services, const wf_step_ref *caller, wf_error *err)
+{
+    wf_job_run *job = caller->job;
+    service_start start = {.job = job, .arena = &job->sequence.arena, .err = err};
+    WF_TRY(wf_docker_prepare_for_services(caller, err));
+    WF_EACH_SERVICE(service, &job->places) {
+        wf_value *bindings = wf_map(&service->arena);
+        service->in_job_engine = true;
+        service->engine_ports = bindings;
+        if (visit_ports(&start, service, bind_published, bind_exposed, bindings) < 0 ||
+            wf_service_open_name_box(service, caller, err) < 0)
+            return wf_wrap(err, "%s", service->label);
+        WF_TRY(wf_container_start(service, caller, err));
+        if (publish_all(&start, service, services) < 0)
+            return wf_wrap(err, "%s", service->label);
+    }
+    return WF_OK;
+}
+
 int wf_start_services(const wf_value **context, const wf_step_ref *caller, wf_error *err)
 {
     wf_job_run *job = caller->job;
@@ -226,7 +329,11 @@ int wf_start_services(const wf_value **context, const wf_step_ref *caller, wf_er
     *context = services;
     /* The steps that run after a service has failed need their network too. */
     wf_error launch_error;
-    int launched = launch_all(services, caller, &launch_error);
+    int launched;
+    if (wf_next_service(job->places.containers) && wf_docker_start_if_used(&job->sequence, caller))
+        launched = launch_in_job_engine(services, caller, &launch_error);
+    else
+        launched = launch_all(services, caller, &launch_error);
     int finished = wf_job_finish_network(caller, err);
     if (launched < 0) {
         *err = launch_error;

@@ -104,6 +104,15 @@ static void cover_private_files(wf_mounts *mounts, const wf_user_files *files, c
         cover_closed_files(mounts, source, target);
 }
 
+static void warn_of_empty_volume(wf_job_run *job, const wf_mount *asked)
+{
+    wf_job_warn_routinely(
+        job,
+        "the volume %s is empty, since a workflow cannot grant itself your files; --share %s "
+        "shows them, and --mount %s lets the job write there",
+        asked->target, asked->source, asked->source);
+}
+
 /* Mounts a source that the user has not let the job write to. A workflow's word shows no more than the
  * sandbox does, and the job cannot tell a hidden source from a missing one. */
 static int add_guarded(wf_box_spec *spec, wf_job_run *job, const wf_mount *asked, const char *real,
@@ -132,11 +141,7 @@ static int add_guarded(wf_box_spec *spec, wf_job_run *job, const wf_mount *asked
         return WF_OK;
     }
     if (!is_shown && wf_exists(real))
-        wf_job_warn_routinely(
-            job,
-            "the volume %s is empty, since a workflow cannot grant itself your files; --share %s "
-            "shows them, and --mount %s lets the job write there",
-            asked->target, source, source);
+        warn_of_empty_volume(job, asked);
     if (!is_shown || !wf_exists(real))
         return add_volume(mounts, job, asked, err);
     if (asked->kind == WF_WRITABLE)
@@ -188,9 +193,31 @@ static int add_asked(wf_box_spec *spec, wf_job_run *job, const wf_mount *asked, 
     return WF_OK;
 }
 
+/* Adds a volume for the job's engine, which sees only what the job does. A source that the job cannot make
+ * becomes a named volume. */
+static void add_from_sandbox(wf_mounts *mounts, wf_job_run *job, wf_mount asked)
+{
+    const wf_fs *fs = &job->place->fs;
+    struct stat info;
+    bool is_path = asked.kind != WF_SCRATCH && asked.kind != WF_DEVICE && *asked.source == '/';
+    if (is_path && wf_fs_stat(fs, asked.source, true, &info) < 0) {
+        if (!wf_path_within(job->view.target, asked.source) && wf_exists(asked.source))
+            warn_of_empty_volume(job, &asked);
+        WF_AUTO_FD int made = wf_fs_open_folder(fs, asked.source);
+        if (made < 0)
+            asked.source = wf_digest_name(mounts->arena, asked.source);
+    }
+    wf_mounts_put(mounts, asked);
+}
+
 int wf_mount_volumes(wf_box_spec *spec, const wf_container *container, wf_job_run *job, wf_error *err)
 {
-    for (size_t i = 0; i < container->options.volumes.count; i++)
-        WF_TRY(add_asked(spec, job, &container->options.volumes.items[i], err));
+    for (size_t i = 0; i < container->options.volumes.count; i++) {
+        const wf_mount *asked = &container->options.volumes.items[i];
+        if (container->in_job_engine)
+            add_from_sandbox(&spec->mounts, job, *asked);
+        else
+            WF_TRY(add_asked(spec, job, asked, err));
+    }
     return WF_OK;
 }
