@@ -1,13 +1,13 @@
-"""The pipeline in workflows/card-coverage: the same tests for the Lua on the built-in engine and its twin on Docker."""
+"""The pipeline in workflows/card-coverage: the same tests for the Lua on the built-in engine and its twin in jobs' engines."""
 
 import json
 import shutil
 import signal
 import subprocess
 
-import engine_host
 import boxes
 import harness
+import job_docker
 
 PROJECT = harness.ROOT / "workflows/card-coverage"
 GREEN = dict.fromkeys(("clone/merge", "clone", "build", "test", "one-card", "all-cards"), "success")
@@ -27,12 +27,6 @@ def image():
     return path
 
 
-@boxes.once
-def load_into_docker():
-    run = engine_host.get().run("docker", "load", "--input", image())
-    assert run.returncode == 0, run.stderr
-
-
 class Pipeline:
     def setUp(self):
         super().setUp()
@@ -42,7 +36,7 @@ class Pipeline:
         self.sh("git remote remove origin; git add -A; git commit -qm Start; git branch topic\n"
                 "sed -i 's/precision tests passed/& on the base/' tests/precision_test.c; git commit -qam Base\n"
                 "git checkout -q topic; git commit -q --allow-empty -m Topic")
-        self.install_image()
+        self.wfrun("images", "import", image())
 
     def run_words(self):
         return [*self.words, "--var", f"SHARED={self.shared}", "--mount", str(self.shared), "--parallel", "3"]
@@ -62,9 +56,6 @@ class Pipeline:
 
     def step(self, job, name):
         return next(step for step in job["steps"] if step["name"] == name)
-
-    def stored_builds(self):
-        return [path.parent.name for path in self.shared.glob("builds/*/build.*tar.*")]
 
     def start_hanging(self):
         """Returns a run in which only the unit tests are still going."""
@@ -86,15 +77,14 @@ class Pipeline:
         self.run_it(has=["precision tests passed on the base"], lacks=["The tests cover less"])
         jobs = self.check(GREEN, {"source", "coverage"})
         self.assertEqual(jobs["test"]["outputs"], {"unit_status": "0"})
-        self.assertEqual(self.stored_builds(), [json.loads((self.state / "runs/1/run.json").read_text())["github"]["sha"]])
+        self.assertTrue(self.has_stored_build())
         self.assertIn("passed on 1 card(s)", self.wfrun("logs", "--job", "one-card"))
         self.assertIn("passed on 2 card(s)", self.wfrun("logs", "--job", "all-cards"))
         self.assertRegex(self.wfrun("logs", "--job", "build"), r"Misses: +4 / 4")
         self.wfrun("artifacts", "--name", "coverage", "--output", self.scratch / "report")
         self.assertRegex((self.scratch / "report/coverage.txt").read_text(), r"src/reduce.c'\nLines executed:9\d")
 
-        near, = (path for path in self.state.glob("**/ccache") if path.is_dir())
-        shutil.rmtree(near)
+        self.forget_first_tier()
         self.run_it("--var", "COVERAGE_GOAL=100", has=["The tests cover less than 100%"])
         self.assertEqual(self.check(GREEN, {"source", "coverage"})["test"]["outputs"], {"unit_status": "9"})
         self.assertRegex(self.wfrun("logs", "--job", "build"), r"Remote storage:\n.*Hits: +4 / 4")
@@ -110,12 +100,12 @@ class Pipeline:
         self.run_it(status=1, has=["#error broken", "Local storage:"])
         jobs = self.check(GREEN | NO_TESTS | {"build": "failure"}, {"source"})
         self.assertEqual(self.step(jobs["build"], "Build")["exit_code"], 2)
-        self.assertEqual(self.stored_builds(), [])
+        self.assertFalse(self.has_stored_build())
 
     def test_a_build_that_is_too_large_is_not_stored(self):
         self.run_it("--var", "MAX_BUILD_KB=1", status=1, has=["KiB of the 1 allowed"])
         self.check(GREEN | NO_TESTS | {"build": "failure"}, {"source"})
-        self.assertEqual(self.stored_builds(), [])
+        self.assertFalse(self.has_stored_build())
 
     def test_the_bypass_skips_the_later_jobs(self):
         self.sh("git commit -q --allow-empty -m 'Reword [skip coverage]'")
@@ -140,20 +130,24 @@ class Lua(Pipeline, boxes.BoxCase):
     variant = "lua"
     words = ["ci/coverage.lua"]
 
-    def install_image(self):
-        self.wfrun("images", "import", image())
+    def has_stored_build(self):
+        sha = json.loads((self.state / "runs/1/run.json").read_text())["github"]["sha"]
+        return any(self.shared.glob(f"builds/{sha}/build.*tar.*"))
+
+    def forget_first_tier(self):
+        near, = (path for path in self.state.glob("**/ccache") if path.is_dir())
+        shutil.rmtree(near)
 
 
-class Twin(Pipeline, engine_host.EngineCase):
-    variant = "yaml"
-    engine = "docker"
-    words = [".github/workflows/coverage.yml", "--allow", "docker"]
+class Twin(Pipeline, job_docker.DockerCase):
+    words = [".github/workflows/coverage.yml"]
 
-    def install_image(self):
-        load_into_docker()
+    def has_stored_build(self):
+        return "build" in {artifact["name"] for artifact in self.json("show", "1")["artifacts"]}
 
-    def containers(self):
-        """The steps start these themselves, so they lack wfrun's label."""
-        run = self.host.run("docker", "ps", "--all", "--no-trunc", "--format", "{{.Names}} {{.Mounts}}")
-        self.assertEqual(run.returncode, 0, run.stderr)
-        return [line for line in run.stdout.splitlines() if str(self.state) in line]
+    def forget_first_tier(self):
+        """A sandbox's has ended with it."""
+
+    def test_it_passes_with_default_flags(self):
+        self.wfrun(*self.words, has=["passed on 1 card(s)", "passed on 2 card(s)"], lacks=["warning"])
+        self.check(GREEN, {"source", "coverage"})

@@ -1,6 +1,6 @@
 vars:
   IMAGE: card-coverage:1
-  SHARED: /var/tmp/card-coverage # the builds, and ccache's second tier
+  SHARED: /var/tmp/card-coverage # the Lua's builds, and ccache's second tier
   MAX_BUILD_KB: "4096"
   COVERAGE_GOAL: "90"
 

@@ -9,7 +9,6 @@ concurrency:
 env:
   IMAGE: ${{ vars.IMAGE }}
   SHARED: ${{ vars.SHARED }}
-  STORE: ${{ vars.SHARED }}/builds/${{ github.sha }}
   MAX_BUILD_KB: ${{ vars.MAX_BUILD_KB }}
   COVERAGE_GOAL: ${{ vars.COVERAGE_GOAL }}
 
@@ -41,7 +40,7 @@ jobs:
           docker run -d -t --name "$name" --network none -w /work -v "$GITHUB_WORKSPACE:/work" \
             -v "$RUNNER_TOOL_CACHE/ccache:/ccache/near" -v "$SHARED/ccache:/ccache/far" \
             -e CCACHE_DIR=/ccache/near -e CCACHE_REMOTE_STORAGE=file:/ccache/far -e CCACHE_STATSLOG=/tmp/stats \
-            -e CARDS "$IMAGE"
+            ${GPUS:+--gpus "$GPUS"} "$IMAGE"
       - name: Build
         run: |
           docker exec "$BOX" bash -c '
@@ -51,11 +50,12 @@ jobs:
             exit $status'
       - name: Check the size
         run: docker exec "$BOX" ci/check-size "$MAX_BUILD_KB"
-      - name: Upload the build
-        run: |
-          mkdir -p "$STORE"
-          tar -czf "$STORE/$BOX.part" build
-          mv "$STORE/$BOX.part" "$STORE/build.tar.gz"
+      - name: Pack the build
+        run: tar -cf build.tar build
+      - uses: actions/upload-artifact@v4
+        with:
+          name: build
+          path: build.tar
       - &teardown
         name: Remove the container
         if: always() && env.BOX
@@ -72,8 +72,12 @@ jobs:
     steps:
       - *source
       - &fetch-build
-        name: Fetch the build
-        run: tar -xzf "$STORE/build.tar.gz"
+        uses: actions/download-artifact@v4
+        with:
+          name: build
+      - &unpack-build
+        name: Unpack the build
+        run: tar -xf build.tar
       - *start
       - name: Unit tests
         id: unit
@@ -99,9 +103,12 @@ jobs:
     needs: build
     runs-on:
       group: one-card
+    env: &cards
+      GPUS: all
     steps: &card-steps
       - *source
       - *fetch-build
+      - *unpack-build
       - *start
       - name: Card tests
         run: docker exec "$BOX" build/card_test
@@ -111,4 +118,5 @@ jobs:
     needs: build
     runs-on:
       group: all-cards
+    env: *cards
     steps: *card-steps
