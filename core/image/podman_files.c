@@ -103,6 +103,30 @@ static const char *creation_time(wf_arena *arena, const wf_value *config)
     return wf_timestamp(arena, WF_MAX(moment, 0));
 }
 
+/* Gives a configuration as podman is to see it. Its build cache needs a dated entry in the base's history for
+ * each layer, which an image that was put together by hand may lack. */
+static wf_span with_full_history(wf_arena *arena, wf_span text, const wf_value *config)
+{
+    const wf_value *written = wf_value_get(config, "history");
+    size_t layers = wf_value_count(wf_dig(config, "rootfs.diff_ids"));
+    wf_value *history = wf_array(arena);
+    bool is_full = true;
+    for (size_t i = 0, described = 0; i < wf_value_count(written) || described < layers; i++) {
+        wf_value *entry = wf_object_clone(arena, wf_value_at(written, i));
+        if (!wf_get_text(entry, "created")) {
+            wf_set_text(arena, entry, "created", creation_time(arena, config));
+            is_full = false;
+        }
+        described += !wf_flag_at(entry, "empty_layer");
+        wf_push(arena, history, entry);
+    }
+    if (is_full)
+        return text;
+    wf_value *completed = wf_object_clone(arena, config);
+    wf_set(arena, completed, "history", history);
+    return wf_span_of(wf_json_text(arena, completed, WF_JSON_LOSSLESS));
+}
+
 int wf_podman_files_add_image(wf_value **out, const wf_value **stand_in, wf_arena *arena,
                               const wf_podman_store_spec *spec, const wf_image_store *store, const char *id,
                               double size, wf_error *err)
@@ -113,20 +137,22 @@ int wf_podman_files_add_image(wf_value **out, const wf_value **stand_in, wf_aren
     const wf_value *config, *names;
     WF_TRY(wf_read_file(&bytes, wf_image_store_config_path(store, id), WF_DOCUMENT_LIMIT, err));
     wf_span text = {wf_buf_text(&bytes), bytes.len};
-    WF_TRY(wf_json_parse(&config, &scratch, text, WF_JSON_EXACT_KEYS, err));
+    WF_TRY(wf_json_parse(&config, &scratch, text, WF_JSON_EXACT_KEYS | WF_JSON_LOSSLESS, err));
     WF_TRY(wf_layer_names(&names, &scratch, config, err));
-    wf_span manifest = wf_span_of(manifest_of(&scratch, id, text.len, config));
+    text = with_full_history(&scratch, text, config);
+    const char *key = wf_digest_of(arena, text);
+    wf_span manifest = wf_span_of(manifest_of(&scratch, key, text.len, config));
     const char *folder = wf_path_join(&scratch, "overlay-images", wf_digest_hex(id));
     WF_TRY(put_folder(&self, folder));
     WF_TRY(put_file(&self, wf_path_join(&scratch, folder, "manifest"), manifest));
-    WF_TRY(put_file(&self, wf_format(&scratch, "%s/=%s", folder, wf_base64(&scratch, wf_span_of(id))), text));
+    WF_TRY(
+        put_file(&self, wf_format(&scratch, "%s/=%s", folder, wf_base64(&scratch, wf_span_of(key))), text));
 
     /* Its digest is that of no archive, so podman cannot take it for a layer that it loads or builds. */
     const char *digest = wf_digest_of(&scratch, wf_span_of(wf_format(&scratch, "not lent: %s", id)));
     WF_TRY(put_folder(&self, wf_path_join(&scratch, "overlay", wf_digest_hex(digest))));
     *stand_in = layer_entry(arena, wf_digest_hex(digest), digest, size);
 
-    const char *key = wf_strdup(arena, id);
     wf_value *keys = wf_array(arena);
     wf_value *sizes = wf_map(arena);
     wf_push(arena, keys, wf_string(arena, key));
@@ -138,7 +164,7 @@ int wf_podman_files_add_image(wf_value **out, const wf_value **stand_in, wf_aren
     wf_set_text(arena, digests, key, key);
     wf_set_text(arena, digests, "manifest", digest_of_manifest);
     *out = wf_map(arena);
-    wf_set_text(arena, *out, "id", wf_digest_hex(key));
+    wf_set_text(arena, *out, "id", wf_strdup(arena, wf_digest_hex(id)));
     wf_set_text(arena, *out, "layer", wf_text_at(*stand_in, "id"));
     wf_set_text(arena, *out, "metadata", "{}");
     wf_set_text(arena, *out, "created", creation_time(arena, config));
@@ -150,12 +176,12 @@ int wf_podman_files_add_image(wf_value **out, const wf_value **stand_in, wf_aren
 
 /* podman shows the digest of every document whose key starts with "manifest". The first digest replaces that
  * of our own manifest, which no registry has. */
-bool wf_podman_files_add_digest(wf_arena *arena, wf_value *entry, const char *digest)
+void wf_podman_files_add_digest(wf_arena *arena, wf_value *entry, const char *digest)
 {
     wf_value *digests = (wf_value *)wf_value_get(entry, "big-data-digests");
     WF_EACH(known, digests)
         if (wf_starts_with(known->key, "manifest") && wf_streq(wf_value_text(known->value), digest))
-            return false;
+            return;
     digest = wf_strdup(arena, digest);
     const char *key = wf_format(arena, "manifest-%s", digest);
     if (!wf_find(entry, "digest")) {
@@ -163,7 +189,6 @@ bool wf_podman_files_add_digest(wf_arena *arena, wf_value *entry, const char *di
         key = "manifest";
     }
     wf_set_text(arena, digests, key, digest);
-    return true;
 }
 
 /* Lets podman's root through a folder of wfrun's store, whose top stays closed to other users. */
@@ -174,9 +199,10 @@ static int let_through(const writer *self, const char *folder)
     return WF_OK;
 }
 
-/* Makes the driver's folder for a layer. `lower` lists the layers below it, highest first. podman gives a
- * container's root folder the owner of this one, so `owners` gets what is to be its root's. */
-static int put_layer(const writer *self, wf_buf *owners, const char *name, const char *seen,
+/* Makes the driver's folder for the layer that podman sees at `stored`. `lower` lists the layers below it,
+ * highest first. podman gives a container's root folder the owner of this one, so `owners` gets what is to be
+ * its root's. */
+static int put_layer(const writer *self, wf_buf *owners, const char *name, const char *stored,
                      const char *lower)
 {
     static const char *const folders[] = {"", "/empty", "/merged", "/work"};
@@ -193,10 +219,10 @@ static int put_layer(const writer *self, wf_buf *owners, const char *name, const
     if (*lower)
         WF_TRY(put_file(self, wf_path_join(arena, folder, "lower"), wf_span_of(lower)));
     WF_TRY(put_link(self, wf_path_join(arena, folder, "diff"),
-                    wf_format(arena, "%s/%s/%s", seen, name, wf_layer_tree_name(arena, self->spec->id_map))));
+                    wf_format(arena, "%s/%s", stored, wf_layer_tree_name(arena, self->spec->id_map))));
     WF_TRY(put_link(self, wf_path_join(arena, "overlay/l", link), wf_format(arena, "../%s/diff", name)));
     return put_link(self, wf_format(arena, "overlay-layers/%s.tar-split.gz", name),
-                    wf_format(arena, "%s/%s/" WF_TAR_SPLIT, seen, name));
+                    wf_path_join(arena, stored, WF_TAR_SPLIT));
 }
 
 /* Gives the size of a layer's archive, or else that of its files. */
@@ -209,18 +235,19 @@ static double size_of(wf_arena *arena, const char *folder)
     return wf_number_at(label, wf_find(label, "tar_size") ? "tar_size" : "size");
 }
 
-bool wf_podman_files_update_size(wf_arena *arena, wf_value *entry, const char *folder)
+/* Gives the id that podman would give a layer. Under another it would be copied by each build on top of it.
+ */
+static const char *layer_id(wf_arena *arena, const char *parent, const char *diff_id)
 {
-    WF_AUTO_ARENA wf_arena scratch = {0};
-    double size = size_of(&scratch, folder);
-    if (!size || size == wf_number_at(entry, "diff-size"))
-        return false;
-    wf_set_number(arena, entry, "diff-size", size);
-    return true;
+    if (!parent)
+        return wf_strdup(arena, wf_digest_hex(diff_id));
+    const char *both = wf_format(arena, "%s+%s", parent, wf_digest_hex(diff_id));
+    return wf_digest_hex(wf_digest_of(arena, wf_span_of(both)));
 }
 
-int wf_podman_files_add_layers(wf_value *layers, wf_arena *arena, const wf_podman_store_spec *spec,
-                               const wf_image_store *store, const char *id, const char *seen, wf_error *err)
+int wf_podman_files_add_layers(const char **top, wf_value *layers, wf_arena *arena,
+                               const wf_podman_store_spec *spec, const wf_image_store *store, const char *id,
+                               const char *seen, wf_error *err)
 {
     wf_arena *scratch = store->arena;
     WF_AUTO_BUF wf_buf owners = {0};
@@ -228,26 +255,27 @@ int wf_podman_files_add_layers(wf_value *layers, wf_arena *arena, const wf_podma
     const wf_value *config, *names;
     WF_TRY(wf_image_store_read_config(&config, &names, store, id, err));
     WF_TRY(let_through(&self, wf_image_store_path(store, "layers", NULL)));
-    wf_value *added = wf_map(arena);
+    wf_value *entries = wf_map(arena);
     const char *lower = "";
-    const char *parent = NULL;
+    *top = NULL;
     for (size_t i = 0; i < wf_value_count(names); i++) {
-        const char *name = wf_strdup(arena, wf_value_text(wf_value_at(names, i)));
-        const char *folder = wf_image_store_path(store, "layers", name);
+        const char *stored = wf_value_text(wf_value_at(names, i));
+        const char *folder = wf_image_store_path(store, "layers", stored);
         const char *diff_id = wf_value_text(wf_value_at(wf_dig(config, "rootfs.diff_ids"), i));
+        const char *name = layer_id(arena, *top, diff_id);
         if (!wf_find(layers, name)) {
             WF_TRY(let_through(&self, folder));
-            WF_TRY(put_layer(&self, &owners, name, seen, lower));
-            wf_value *entry = layer_entry(arena, name, diff_id, size_of(scratch, folder));
-            wf_set_text(arena, entry, "parent", parent);
-            wf_set(arena, added, name, entry);
+            WF_TRY(put_layer(&self, &owners, name, wf_path_join(scratch, seen, stored), lower));
         }
+        wf_value *entry = layer_entry(arena, name, diff_id, size_of(scratch, folder));
+        wf_set_text(arena, entry, "parent", *top);
+        wf_set(arena, entries, name, entry);
         lower = wf_format(scratch, "l/%.*s%s%s", LINK_DIGITS, name, i ? ":" : "", lower);
-        parent = name;
+        *top = name;
     }
-    if (spec->id_map && wf_value_count(added))
+    if (spec->id_map && owners.len)
         WF_TRY(wf_set_owners(spec->folder, &owners, path_of(&self, "owners"), -1, err));
-    wf_extend(arena, layers, added);
+    wf_extend(arena, layers, entries);
     return wf_arena_check(arena, err);
 }
 

@@ -13,18 +13,14 @@ WF_MUST_USE int wf_podman_files_start(const wf_podman_store_spec *spec, wf_error
 WF_MUST_USE int wf_podman_files_add_image(wf_value **out, const wf_value **stand_in, wf_arena *arena,
                                           const wf_podman_store_spec *spec, const wf_image_store *store,
                                           const char *id, double size, wf_error *err);
-/* Makes an image's entry answer to the digest of a registry's manifest. Returns whether that is new. */
-bool wf_podman_files_add_digest(wf_arena *arena, wf_value *entry, const char *digest);
+/* Makes an image's entry answer to the digest of a registry's manifest. */
+void wf_podman_files_add_digest(wf_arena *arena, wf_value *entry, const char *digest);
 
-/* Links the layers of an image in `store` that `layers` lacks, and sets their entries there, by their ids.
- * `seen` is the path at which podman sees that store's `layers`. */
-WF_MUST_USE int wf_podman_files_add_layers(wf_value *layers, wf_arena *arena,
+/* Links the layers of an image in `store` that `layers` lacks, and sets the entries of all there, by their
+ * ids. `seen` is the path at which podman sees that store's `layers`. *top is the last id, or NULL. */
+WF_MUST_USE int wf_podman_files_add_layers(const char **top, wf_value *layers, wf_arena *arena,
                                            const wf_podman_store_spec *spec, const wf_image_store *store,
                                            const char *id, const char *seen, wf_error *err);
-
-/* Gives a layer's entry the size that the stored layer has now. It changes when a layer gets its tar-split.
- * Returns whether it did. */
-bool wf_podman_files_update_size(wf_arena *arena, wf_value *entry, const char *folder);
 
 /* Replaces the list of "layers" or of "images" by the values of `entries`, so that a running podman notices.
  */

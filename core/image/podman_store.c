@@ -20,7 +20,6 @@ struct wf_podman_store {
     wf_value *shown;  /* id -> whether the image is listed */
     wf_value *holds;  /* the id of each image that is lent -> a descriptor */
     const wf_value *lent_before;
-    bool is_written; /* the lists on disk say all that */
 };
 
 static wf_value *entry_of(const wf_podman_store *self, const char *id)
@@ -43,25 +42,19 @@ static int add_image(wf_podman_store *self, const wf_image_store *store, const c
 
 static void set_shown(wf_podman_store *self, const char *id, bool is_shown)
 {
-    if (wf_flag_at(self->shown, id) == is_shown)
-        return;
     wf_set(&self->arena, self->shown, wf_strdup(&self->arena, id), wf_bool(is_shown));
-    self->is_written = false;
 }
 
 /* Makes a full name lead to an image. */
 static void set_name(wf_podman_store *self, const char *name, const char *id)
 {
-    if (wf_streq(wf_get_text(self->names, name), id))
-        return;
     wf_set_text(&self->arena, self->names, wf_strdup(&self->arena, name), wf_strdup(&self->arena, id));
-    self->is_written = false;
 }
 
 static void add_digest(wf_podman_store *self, const char *id, const char *digest)
 {
-    if (wf_is_digest(digest) && wf_podman_files_add_digest(&self->arena, entry_of(self, id), digest))
-        self->is_written = false;
+    if (wf_is_digest(digest))
+        wf_podman_files_add_digest(&self->arena, entry_of(self, id), digest);
 }
 
 /* The layers go first, so that podman never reads of an image whose layers it cannot find. */
@@ -92,7 +85,6 @@ static int write_lists(wf_podman_store *self, wf_error *err)
     WF_TRY(wf_json_save(path, lent, err));
     WF_TRY(wf_podman_files_list(&self->spec, "layers", self->layers, err));
     WF_TRY(wf_podman_files_list(&self->spec, "images", images, err));
-    self->is_written = true;
     return WF_OK;
 }
 
@@ -187,7 +179,7 @@ static int keep_hold(wf_podman_store *self, const wf_image *image, wf_error *err
     return WF_OK;
 }
 
-/* Gives an image's entry its real layers, and the digests that its records have by now. */
+/* Gives an image's entry its real layers, with the sizes and digests that the store has by now. */
 static int link_image(wf_podman_store *self, const wf_images *images, const wf_image *image, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
@@ -203,37 +195,30 @@ static int link_image(wf_podman_store *self, const wf_images *images, const wf_i
     if (!seen)
         return wf_fail(err, WF_EINVAL, "the engine cannot see the images of a bundle");
     const wf_value *records;
-    self->is_written = false;
     WF_TRY(wf_image_store_open(&store, &arena, &source, WF_IMAGE_STORE_READ, err));
     WF_TRY(wf_image_store_names(&records, &store, err));
     WF_TRY(add_image(self, &store, image->id, 0, err));
     WF_EACH(record, records)
         if (wf_streq(wf_get_text(record->value, "id"), image->id))
             add_digest(self, image->id, wf_get_text(record->value, "digest"));
-    WF_TRY(wf_podman_files_add_layers(self->layers, &self->arena, &self->spec, &store, image->id, seen, err));
-    WF_TRY(keep_hold(self, image, err));
-    wf_set_text(&self->arena, entry_of(self, image->id), "layer", wf_strdup(&self->arena, wf_path_name(top)));
+    const char *top_id;
+    WF_TRY(wf_podman_files_add_layers(&top_id, self->layers, &self->arena, &self->spec, &store, image->id,
+                                      seen, err));
+    if (!wf_find(self->holds, image->id))
+        WF_TRY(keep_hold(self, image, err));
+    wf_set_text(&self->arena, entry_of(self, image->id), "layer", top_id ? top_id : "");
     return WF_OK;
 }
 
 static int lend_locked(wf_podman_store *self, const wf_images *images, const wf_image *image,
                        const wf_image_name *name, wf_error *err)
 {
-    if (!wf_find(self->holds, image->id))
-        WF_TRY(link_image(self, images, image, err));
-    WF_EACH(layer, image->layers) {
-        const char *folder = wf_value_text(layer->value);
-        wf_value *entry = (wf_value *)wf_value_get(self->layers, wf_path_name(folder));
-        if (wf_podman_files_update_size(&self->arena, entry, folder))
-            self->is_written = false;
-    }
+    WF_TRY(link_image(self, images, image, err));
     set_shown(self, image->id, true);
     if (name->registry)
         set_name(self, name->name, image->id);
     if (name->pinned)
         add_digest(self, image->id, name->version);
-    if (self->is_written)
-        return WF_OK;
     return write_lists(self, err);
 }
 

@@ -1,10 +1,13 @@
 """A job's own Docker engine: what it sees, what it keeps and how it ends."""
 
+import json
 import signal
 from pathlib import Path
 
+import boxes
 import engine_host
 import job_docker
+import oci
 import terminal
 
 SERVE = 'docker run -d --name web -p 8080:80 -v "$PWD:/site" {} httpd -f -h /site'
@@ -154,12 +157,14 @@ class Life(job_docker.DockerCase, terminal.Terminal):
         self.ends(1, [])
 
     def test_a_warm_job_has_its_build_cache_and_nothing_else(self):
-        self.write("Dockerfile", """
-            # podman's cache needs a base with a dated history, which the test image lacks.
-            FROM scratch
-            COPY --from=tiny:1 /bin /bin
-            RUN cat /proc/sys/kernel/random/uuid > /stamp
-            COPY source /""")
+        layers = {"base.tar": oci.tar(boxes.base_layer()), "big.tar": oci.tar([oci.file("big", "x")])}
+        config = {"os": "linux", "architecture": oci.ARCHITECTURE, "config": {},
+                  "rootfs": {"type": "layers", "diff_ids": list(map(oci.digest, layers.values()))}}
+        files = layers | {"config": json.dumps(config),
+                          "manifest.json": json.dumps([{"Config": "config", "RepoTags": ["undated:1"], "Layers": list(layers)}])}
+        (self.scratch / "image").write_bytes(oci.tar([oci.file(*pair) for pair in files.items()]))
+        self.wfrun("images", "import", self.scratch / "image")
+        self.write("Dockerfile", "FROM undated:1\nRUN cat /proc/sys/kernel/random/uuid > /stamp\nCOPY source /\n")
         self.yaml_steps("""
             - uses: actions/checkout@v4
             - run: |
@@ -177,6 +182,7 @@ class Life(job_docker.DockerCase, terminal.Terminal):
             return stamp
         first = run("one", "--warm")
         self.assertEqual(run("two", "--warm"), first)
+        self.assertEqual(len(list(self.state.rglob("big"))), 1)
         self.assertNotEqual(run("two"), first)
 
     def test_without_a_way_out_containers_still_meet(self):
