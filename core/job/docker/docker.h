@@ -9,6 +9,8 @@
  *   settings.h   podman's configuration
  *   api.c        wfrun's own calls of the engine's API
  *   relay.h      the job's socket, and one request on it
+ *   images.h     gives the engine its images, through wfrun's store
+ *   image_filters.h  the filters for pull, create, build, push and rmi; it lists their files
  *   filters.c    which filter gets which request */
 #pragma once
 

@@ -76,6 +76,10 @@ static void set_runner_variables(wf_arena *arena, wf_value *env, const wf_job_ru
     wf_set_text(arena, env, "PATH",
                 wf_format(arena, WF_RUNNER_HOME "/.local/bin:" WF_RUNNER_HOME "/.cargo/bin:%s:" WF_BOX_TOOLS,
                           wf_text_at(env, "PATH")));
+    /* Else Docker's client would leave builds to a container of BuildKit's, and the engine would not get
+     * them. */
+    if (wf_job_docker_applies(job) && !wf_find(env, "DOCKER_BUILDKIT"))
+        wf_set_text(arena, env, "DOCKER_BUILDKIT", "0");
     /* A wfrun that a step starts cannot write to this one's folders. */
     wf_set_text(arena, env, "WFRUN_HOME", wf_path_join(arena, job->view.work, "_wfrun/state"));
     wf_set_text(arena, env, "WFRUN_LEASES", wf_path_join(arena, job->view.work, "_wfrun/leases"));
