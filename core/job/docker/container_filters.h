@@ -7,6 +7,7 @@
 typedef struct wf_container_filters {
     pthread_mutex_t
         leasing;          /* held while GPUs are leased, so that two containers do not both lease them all */
+    atomic_uint warned;   /* a bit for each limit that was said not to be applied */
     pthread_mutex_t lock; /* of the rest */
     struct wf_health_check *checks;
     wf_arena arena;
@@ -37,6 +38,13 @@ typedef struct wf_creation {
 
 /* create.c */
 
+/* Gives podman's description of an image. */
+WF_MUST_USE int wf_docker_describe_image(const wf_value **out, const wf_docker_request *request,
+                                         const char *name, wf_error *err);
+/* Gives a list in the request's `config` or `host` that can grow. */
+wf_value *wf_creation_edit_list(const wf_creation *creation, wf_value *object, const char *key);
+/* Mounts paths of the job's in the container, except where the request mounts something already. */
+void wf_creation_add_binds(const wf_creation *creation, const wf_mounts *binds);
 /* The filter of POST /containers/create. */
 wf_docker_filter wf_docker_filter_create;
 /* The filter of POST /containers/ID/exec. */
@@ -67,3 +75,8 @@ wf_docker_filter wf_docker_filter_attach, wf_docker_filter_start, wf_docker_filt
 
 /* The filter of POST /containers/NAME/wait. */
 wf_docker_filter wf_docker_filter_wait;
+
+/* listing.c */
+
+/* The filter of GET /containers/json. */
+wf_docker_filter wf_docker_filter_list;

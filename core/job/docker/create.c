@@ -3,6 +3,76 @@
 #include "job/internal.h"
 #include "net/url.h"
 
+wf_value *wf_creation_edit_list(const wf_creation *creation, wf_value *object, const char *key)
+{
+    wf_value *list = wf_array(creation->arena);
+    if (wf_kind_of(wf_value_get(object, key)) == WF_ARRAY)
+        wf_extend(creation->arena, list, wf_value_get(object, key));
+    wf_set(creation->arena, object, key, list);
+    return list;
+}
+
+/* Lists the paths in the container on which the request mounts something, as keys. */
+static const wf_value *mount_points(const wf_creation *creation)
+{
+    wf_arena *arena = creation->arena;
+    wf_value *targets = wf_map(arena);
+    WF_EACH(mount, wf_value_get(creation->host, "Mounts"))
+        wf_set(arena, targets, wf_text_at(mount->value, "Target"), wf_bool(true));
+    WF_EACH(bind, wf_value_get(creation->host, "Binds")) {
+        wf_span source, target, rest = wf_value_span(bind->value);
+        if (wf_split(&rest, ':', &source) && wf_split(&rest, ':', &target))
+            wf_set(arena, targets, wf_path_resolve(arena, "/", wf_strndup(arena, target.ptr, target.len)),
+                   wf_bool(true));
+    }
+    return targets;
+}
+
+void wf_creation_add_binds(const wf_creation *creation, const wf_mounts *binds)
+{
+    wf_arena *arena = creation->arena;
+    const wf_value *taken = mount_points(creation);
+    wf_value *list = wf_creation_edit_list(creation, creation->host, "Mounts");
+    for (const wf_mount *bind = binds->items; bind < binds->items + binds->count; bind++) {
+        if (wf_find(taken, bind->target))
+            continue;
+        wf_value *mount = wf_map(arena);
+        wf_set_text(arena, mount, "Type", "bind");
+        wf_set_text(arena, mount, "Source", bind->source);
+        wf_set_text(arena, mount, "Target", bind->target);
+        wf_set(arena, mount, "ReadOnly", wf_bool(bind->kind == WF_READ_ONLY));
+        wf_push(arena, list, mount);
+    }
+}
+
+/* For --privileged podman mounts a writable /sys, which the kernel refuses since the job's is read-only. */
+static void share_sysfs(const wf_creation *creation)
+{
+    wf_mounts binds = {.arena = creation->arena};
+    wf_mounts_add(&binds, WF_READ_ONLY, "/sys", NULL);
+    wf_creation_add_binds(creation, &binds);
+}
+
+/* Says once in a job that a limit is not applied. The engine has no cgroup, and podman ignores --ulimit
+ * before version 5.5 and then fails to raise one. */
+static void drop_limits(const wf_creation *creation)
+{
+    static const char *const limits[][2] = {{"Memory", "--memory"},          {"MemorySwap", NULL},
+                                            {"NanoCpus", "--cpus"},          {"CpuQuota", "--cpu-quota"},
+                                            {"CpusetCpus", "--cpuset-cpus"}, {"PidsLimit", "--pids-limit"},
+                                            {"Ulimits", "--ulimit"}};
+    const wf_docker_request *request = creation->request;
+    for (size_t i = 0; i < WF_COUNT(limits); i++) {
+        const char *key = limits[i][0], *flag = limits[i][1];
+        if (wf_number_at(creation->host, key) <= 0 && !*wf_text_at(creation->host, key) &&
+            !wf_value_count(wf_value_get(creation->host, key)))
+            continue;
+        wf_set(creation->arena, creation->host, key, NULL);
+        if (flag && !(atomic_fetch_or(&request->containers->warned, 1U << i) & 1U << i))
+            wf_job_warn_routinely(request->job, "the job's Docker engine does not apply %s", flag);
+    }
+}
+
 static void resolve_host_gateway(const wf_creation *creation)
 {
     wf_arena *arena = creation->arena;
@@ -46,20 +116,23 @@ static int check_user(const wf_docker_request *request, const char *user, wf_err
     return WF_OK;
 }
 
-static int describe_image(wf_creation *creation, wf_error *err)
+int wf_docker_describe_image(const wf_value **out, const wf_docker_request *request, const char *name,
+                             wf_error *err)
 {
-    const char *name = wf_url_escape(creation->arena, wf_text_at(creation->config, "Image"), "/:@");
-    wf_docker_api_call call = {.method = "GET",
-                               .target = wf_format(creation->arena, WF_LIBPOD "/images/%s/json", name),
-                               .stop = creation->request->stop};
-    return wf_job_docker_call(&creation->image, creation->arena, creation->request->job, &call, err);
+    wf_arena *arena = request->arena;
+    wf_docker_api_call call = {
+        .method = "GET",
+        .target = wf_format(arena, WF_LIBPOD "/images/%s/json", wf_url_escape(arena, name, "/:@")),
+        .stop = request->stop};
+    return wf_job_docker_call(out, arena, request->job, &call, err);
 }
 
 int wf_docker_filter_create(wf_docker_request *request, wf_error *err)
 {
     wf_creation creation = {.request = request, .arena = request->arena};
     WF_TRY(wf_docker_request_json(&creation.config, request, err));
-    int status = describe_image(&creation, err);
+    int status =
+        wf_docker_describe_image(&creation.image, request, wf_text_at(creation.config, "Image"), err);
     if (status == WF_ENOTFOUND)
         return WF_OK; /* clients know the engine's own words for that */
     WF_TRY(status);
@@ -67,6 +140,9 @@ int wf_docker_filter_create(wf_docker_request *request, wf_error *err)
     wf_set(creation.arena, creation.config, "HostConfig", creation.host);
     const char *user = wf_text_at(creation.config, "User");
     WF_TRY(check_user(request, *user ? user : wf_text_at(creation.image, "User"), err));
+    if (wf_flag_at(creation.host, "Privileged"))
+        share_sysfs(&creation);
+    drop_limits(&creation);
     resolve_host_gateway(&creation);
     drop_needless_shm_size(&creation);
     wf_creation_mend_health_check(&creation);

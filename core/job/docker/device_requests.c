@@ -106,43 +106,6 @@ static int choose_gpus(wf_device_set *out, const wf_creation *creation, const gp
     return WF_OK;
 }
 
-/* Makes a list of the request's its own, so that it can grow. */
-static wf_value *edit_list(wf_arena *arena, wf_value *object, const char *key)
-{
-    wf_value *list = wf_array(arena);
-    if (wf_kind_of(wf_value_get(object, key)) == WF_ARRAY)
-        wf_extend(arena, list, wf_value_get(object, key));
-    wf_set(arena, object, key, list);
-    return list;
-}
-
-/* Lists the paths in the container on which the request mounts something, as keys. */
-static const wf_value *mount_points(const wf_creation *creation)
-{
-    wf_arena *arena = creation->arena;
-    wf_value *targets = wf_map(arena);
-    WF_EACH(mount, wf_value_get(creation->host, "Mounts"))
-        wf_set(arena, targets, wf_text_at(mount->value, "Target"), wf_bool(true));
-    WF_EACH(bind, wf_value_get(creation->host, "Binds")) {
-        wf_span source, target, rest = wf_span_of(wf_to_text(arena, bind->value));
-        if (wf_split(&rest, ':', &source) && wf_split(&rest, ':', &target))
-            wf_set(arena, targets, wf_strndup(arena, target.ptr, target.len), wf_bool(true));
-    }
-    return targets;
-}
-
-static void add_bind(const wf_creation *creation, wf_value *list, const char *source, const char *target,
-                     bool is_read_only)
-{
-    wf_arena *arena = creation->arena;
-    wf_value *mount = wf_map(arena);
-    wf_set_text(arena, mount, "Type", "bind");
-    wf_set_text(arena, mount, "Source", source);
-    wf_set_text(arena, mount, "Target", target);
-    wf_set(arena, mount, "ReadOnly", wf_bool(is_read_only));
-    wf_push(arena, list, mount);
-}
-
 /* Mounts this machine's files in the container, by way of the stage. The API cannot make a link, so what a
  * link leads to is mounted in its place. */
 static int mount_files(const wf_creation *creation, const wf_mounts *files, wf_error *err)
@@ -157,17 +120,15 @@ static int mount_files(const wf_creation *creation, const wf_mounts *files, wf_e
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_box_add_devices(sandbox, &staged, err));
 
-    const wf_value *taken = mount_points(creation);
-    wf_value *list = edit_list(arena, creation->host, "Mounts");
+    wf_mounts binds = {.arena = arena};
     for (const wf_mount *file = files->items; file < files->items + files->count; file++) {
         bool is_staged = file->kind != WF_WRITABLE;
         const char *source = is_staged ? wf_format(arena, STAGE "%s", file->target) : file->target;
         struct stat info;
-        if (wf_find(taken, file->target) ||
-            (file->kind == WF_LINK && wf_fs_stat(&sandbox->place.fs, source, true, &info) < 0))
-            continue;
-        add_bind(creation, list, source, file->target, is_staged);
+        if (file->kind != WF_LINK || wf_fs_stat(&sandbox->place.fs, source, true, &info) == 0)
+            wf_mounts_add(&binds, is_staged ? WF_READ_ONLY : WF_WRITABLE, source, file->target);
     }
+    wf_creation_add_binds(creation, &binds);
     return WF_OK;
 }
 
@@ -200,7 +161,7 @@ static int bind_devices(const wf_creation *creation, wf_mounts *files, const wf_
     wf_extend(arena, access.env, wf_inventory_bind(arena, wf_session_devices(session), devices));
     WF_TRY(wf_add_device_access(&access, session, devices, err));
 
-    wf_value *list = edit_list(arena, creation->config, "Env");
+    wf_value *list = wf_creation_edit_list(creation, creation->config, "Env");
     WF_EACH(variable, access.env) {
         if (variable->value != wf_value_get(before, variable->key) &&
             (!wf_find(own, variable->key) || wf_word_in(variable->key, "PATH LD_LIBRARY_PATH")))
@@ -256,7 +217,8 @@ static int bind_named_leases(const wf_creation *creation, wf_error *err)
 static int check_device_files(const wf_creation *creation, wf_error *err)
 {
     wf_arena *arena = creation->arena;
-    wf_value *mounts = edit_list(arena, creation->host, "Mounts"), *devices = wf_array(arena);
+    wf_value *devices = wf_array(arena);
+    wf_mounts binds = {.arena = arena};
     WF_EACH(device, wf_value_get(creation->host, "Devices")) {
         const char *path = wf_text_at(device->value, "PathOnHost");
         const char *target = wf_text_at(device->value, "PathInContainer");
@@ -269,9 +231,10 @@ static int check_device_files(const wf_creation *creation, wf_error *err)
         if (S_ISCHR(info.st_mode) || S_ISBLK(info.st_mode))
             wf_push(arena, devices, device->value);
         else
-            add_bind(creation, mounts, path, *target ? target : path, false);
+            wf_mounts_add(&binds, WF_WRITABLE, path, *target ? target : path);
     }
     wf_set(arena, creation->host, "Devices", devices);
+    wf_creation_add_binds(creation, &binds);
     return WF_OK;
 }
 

@@ -27,6 +27,7 @@ static const struct {
     {"POST", "/containers/*/stop", wf_docker_filter_stop},
     {"POST", "/containers/*/attach", wf_docker_filter_attach},
     {"POST", "/containers/*/wait", wf_docker_filter_wait},
+    {"GET", "/containers/json", wf_docker_filter_list},
     {"*", "/_ping", name_the_system},
 };
 

@@ -4,6 +4,7 @@
  * the container up when the client attaches, whose failure the client does not show. It also keeps a
  * container with --rm that could not start, for whose removal the client then waits. */
 #include "job/docker/container_filters.h"
+#include "job/docker/image_filters.h"
 #include "job/internal.h"
 #include "net/url.h"
 
@@ -102,10 +103,7 @@ static void allow_time_to_stop(const wf_named_container *container)
     if (*wf_docker_request_parameter(request, "t") ||
         wf_number_at(wf_value_get(container->description, "Config"), "StopTimeout") > 0)
         return;
-    wf_value *query = wf_object_clone(request->arena, request->query), *seconds = wf_array(request->arena);
-    wf_push(request->arena, seconds, wf_string(request->arena, "10"));
-    wf_set(request->arena, query, "t", seconds);
-    request->query = query;
+    wf_docker_request_set(request, "t", "10");
 }
 
 int wf_docker_filter_stop(wf_docker_request *request, wf_error *err)
