@@ -23,15 +23,15 @@ services:
 LIBRARY = """
 import socket, docker
 client = docker.from_env()
-cat = client.containers.run("tiny:1", "sh -c 'cat > /tmp/got; exit 3'", detach=True, stdin_open=True, network_mode="none")
+cat = client.containers.run("tiny:1", "sh -c 'cat; exit 3'", detach=True, stdin_open=True, network_mode="none")
 print(cat.exec_run("sh -c 'echo out; exit 2'")[:], [found.id for found in client.containers.list(
     filters={"ancestor": "tiny:1"})] == [cat.id])
 cat.exec_run("true", detach=True)  # asks for an upgrade and gets none, so the next request must not use its connection
 print(client.containers.run("tiny:1", "grep x /etc/hosts", extra_hosts={"x": "host-gateway"}).split()[0])
 stream = cat.attach_socket(params={"stdin": 1, "stream": 1})._sock
-stream.sendall(b"sent")
+stream.sendall(b"sent\\n")
 stream.shutdown(socket.SHUT_WR)
-print(cat.wait()["StatusCode"], b"sent" in b"".join(cat.get_archive("/tmp/got")[0]))
+print(cat.wait()["StatusCode"], cat.logs())
 """
 BAD_INPUT = r"""
 import json, socket
@@ -100,7 +100,8 @@ class Clients(job_docker.DockerCase):
 
     def test_a_health_check_takes_from_the_image_what_the_flags_leave_out(self):
         self.script("""
-            printf 'FROM tiny:1\\nHEALTHCHECK --interval=1h --retries=1 CMD ["test", "-e", "/tmp/a b"]\\n' | docker build -t checked -
+            printf 'FROM tiny:1\\nHEALTHCHECK --interval=1h --retries=1 CMD ["test", "-e", "/tmp/a b"]\\n' |
+              docker build -t checked -
             await() { until [ "$(docker inspect -f '{{.State.Health.Status}}' c)" = $1 ]; do sleep 0.1; done; note $1; }
             docker run -d --name c --network none --health-interval 100ms checked sleep 1000
             await unhealthy
@@ -119,7 +120,7 @@ note left $(docker ps --all --quiet)""")
 
     def test_a_library(self):
         self.python(LIBRARY)
-        self.run_it(trace=[r"(2, b'out\n') True", "b'172.17.0.1'", "3 True"])
+        self.run_it(trace=[r"(2, b'out\n') True", "b'172.17.0.1'", r"3 b'sent\n'"])
 
     def test_bad_requests_get_their_cause(self):
         self.python(BAD_INPUT)
@@ -140,3 +141,14 @@ class WithOneId(job_docker.DockerCase):
             docker run -u 1001 tiny:1 true || note $?
             docker exec -u 0:5 c true || note $?""")
         self.run_it(trace=["125", "1"], has=["cannot run as '1001'", "cannot run as '0:5'", "usermod --add-subuids"])
+
+    def test_the_client_shows_why_there_is_no_engine(self):
+        self.write("../broken/podman", "#!/bin/sh\necho it is broken >&2; exit 1\n")
+        (self.scratch / "broken/podman").chmod(0o755)
+        self.env["PATH"] = f"{self.scratch}/broken:{self.env['PATH']}"
+        self.script("""
+            head -c 5000000 /dev/zero > large; echo FROM tiny:1 > Dockerfile
+            for words in 'run --device /dev/zero tiny:1' 'build .' version; do
+              note $(docker $words 2>&1 | grep -c 'the job cannot have a Docker engine: podman failed: it is broken')
+            done""")
+        self.run_it(trace=["1"] * 3)

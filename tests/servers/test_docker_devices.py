@@ -19,12 +19,12 @@ class Devices(job_docker.DockerCase):
         (driver / "nvidia-smi").chmod(0o755)
         self.write("../driver/libcuda.so.550.1", "the driver\n")
         (driver / "libcuda.so.1").symlink_to("libcuda.so.550.1")
-        self.write("../cdi/nvidia.json", json.dumps({
-            "kind": "nvidia.com/gpu",
-            "devices": [{"name": uuid, "containerEdits": {"deviceNodes": [{"path": f"/dev/made-up/{index}", "hostPath": "/dev/zero"}]}}
-                        for index, uuid in enumerate(GPUS)],
-            "containerEdits": {"mounts": [{"hostPath": f"{driver}/libcuda.so.550.1", "containerPath": f"{LIBRARIES}/libcuda.so.550.1"},
-                                          {"hostPath": f"{driver}/nvidia-smi", "containerPath": "/usr/bin/nvidia-smi"}]}}))
+        devices = [{"name": uuid, "containerEdits": {"deviceNodes": [{"path": f"/dev/made-up/{index}", "hostPath": "/dev/zero"}]}}
+                   for index, uuid in enumerate(GPUS)]
+        mounts = [{"hostPath": f"{driver}/{name}", "containerPath": f"{folder}/{name}"}
+                  for folder, name in [(LIBRARIES, "libcuda.so.550.1"), ("/usr/bin", "nvidia-smi")]]
+        spec = {"kind": "nvidia.com/gpu", "devices": devices, "containerEdits": {"mounts": mounts}}
+        self.write("../cdi/nvidia.json", json.dumps(spec))
         self.env |= {"PATH": f"{driver}:{self.env['PATH']}", "WFRUN_CDI_PATH": f"{self.scratch}/cdi"}
 
     def test_gpus_takes_a_lease_and_brings_the_driver(self):
@@ -37,8 +37,8 @@ note $(docker run --rm --network none -u 1000 -e LD_LIBRARY_PATH=/own --gpus 1 t
   cat {LIBRARIES}/libcuda.so.1; head -c 3 /dev/made-up/0 | wc -c; echo > /dev/made-up/0 && /usr/bin/nvidia-smi | wc -l')""")
         both = "GPU-aa11,GPU-bb22 /dev/made-up/0 /dev/made-up/1"
         self.run_it(trace=["/dev/made*/*", both, both, "GPU-bb22 /dev/made-up/1",
-                           "docker: Error response from daemon: --gpus: the job's earlier leases leave only 0 of the cuda devices; "
-                           "release one first", f"/own:{LIBRARIES} the driver 3 2"])
+                           "docker: Error response from daemon: --gpus: the job's earlier leases leave only 0 of the "
+                           "cuda devices; release one first", f"/own:{LIBRARIES} the driver 3 2"])
 
     def test_a_container_gets_the_jobs_lease_and_no_other_device(self):
         self.env["CUDA_VISIBLE_DEVICES"] = "1"
@@ -47,9 +47,11 @@ note $(docker run --rm --network none -u 1000 -e LD_LIBRARY_PATH=/own --gpus 1 t
             show --device /dev/made-up
             show --device /dev/made-up/1:/dev/made-over/gpu
             show --privileged --gpus all
-            docker run --device /dev/made-up/0 tiny:1 true || note $?]] })""", 'isolation = "sandbox", devices = { kind = "cuda" },')
+            docker run --device /dev/made-up/0 tiny:1 true || note $?]] })""",
+                   'isolation = "sandbox", devices = { kind = "cuda" },')
         own = "GPU-bb22 /dev/made-up/1"
-        self.run_it(trace=[own, own, "GPU-bb22 /dev/made-over/gpu", own, "125"], has=["holds no lease on the device /dev/made-up/0"])
+        self.run_it(trace=[own, own, "GPU-bb22 /dev/made-over/gpu", own, "125"],
+                    has=["holds no lease on the device /dev/made-up/0"])
 
 
 class DevicesAsRoot(Devices):

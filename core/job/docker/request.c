@@ -206,19 +206,15 @@ static void end_answer(relay_connection *connection, const wf_error *failure)
     send_text(connection, "0\r\n\r\n");
 }
 
-/* An answer to HEAD has no message. Docker's clients ask again with GET, unless its status is 500. */
 static void write_error(wf_buf *out, const char *method, const char *status, const wf_error *why)
 {
-    if (wf_streq(method, "HEAD")) {
-        wf_buf_puts(out, "HTTP/1.1 503 Service Unavailable\r\n" JSON_HEADERS "\r\n");
-        return;
-    }
     WF_AUTO_BUF wf_buf body = {0};
     wf_buf_puts(&body, "{\"message\":");
     wf_json_write_string(&body, wf_span_of(why->message), 0);
     wf_buf_puts(&body, "}\n");
-    wf_buf_printf(out, "HTTP/1.1 %s\r\n" JSON_HEADERS "Content-Length: %zu\r\n\r\n%s", status, body.len,
-                  wf_buf_text(&body));
+    wf_buf_printf(out, "HTTP/1.1 %s\r\n" JSON_HEADERS "Content-Length: %zu\r\n\r\n", status, body.len);
+    if (!wf_streq(method, "HEAD"))
+        wf_buf_puts(out, wf_buf_text(&body));
 }
 
 #define SERVER_ERROR "500 Internal Server Error"
@@ -311,6 +307,17 @@ static int pass_on(relay_connection *connection, wf_error *err)
     return wf_duplex_copy(&duplex, err);
 }
 
+/* Docker's client begins with HEAD /_ping, whose answer can hold no message. So that passes, and the client
+ * goes on to a request whose error it shows. */
+static void report_missing_engine(const relay_connection *connection, const wf_error *why)
+{
+    if (wf_streq(connection->head.method, "HEAD") && wf_streq(connection->head.path, "/_ping"))
+        send_text(connection,
+                  "HTTP/1.1 200 OK\r\nApi-Version: 1.44\r\nOstype: linux\r\nConnection: close\r\n\r\n");
+    else
+        send_error(connection, SERVER_ERROR, why);
+}
+
 static void serve(relay_connection *connection)
 {
     wf_error err;
@@ -320,7 +327,7 @@ static void serve(relay_connection *connection)
         return;
     }
     if (wf_job_docker_start(connection->request.job, &err) < 0) {
-        send_error(connection, SERVER_ERROR, &err);
+        report_missing_engine(connection, &err);
         return;
     }
     int status = wf_docker_filter_request(&connection->request, &err);
