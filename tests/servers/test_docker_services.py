@@ -121,6 +121,7 @@ class WithIds(Everyone, Case):
                     has=["the volume /private is empty", "does not apply the option --pids-limit=9"],
                     trace=["shared made 12", "inner 172.17.0.1 outer search example.test 33"])
         self.assertIn("[s] the key is ***", self.wfrun("logs"))
+        self.assertEqual([path for path in self.state.rglob("*") if path.is_file() and b"very-secret" in path.read_bytes()], [])
 
     def test_a_service_that_is_unhealthy_or_too_large_fails_the_job(self):
         self.job("""
@@ -148,17 +149,13 @@ class WithIds(Everyone, Case):
         self.assert_nothing_left()
 
     def test_a_warm_run_keeps_an_actions_build_cache(self):
-        self.write("action/Dockerfile", """
-            FROM scratch
-            COPY --from=tiny:1 /bin /bin
-            RUN cat /proc/sys/kernel/random/uuid > /word
-            CMD cat /word >> $TRACE""")
-        self.job('services: {s: {image: "tiny:1", options: --name same}}',
+        self.write("action/Dockerfile", "FROM tiny:1\nRUN cat /proc/sys/kernel/random/uuid > /word\nCMD cat /word >> $TRACE")
+        self.job('services: {s: {image: "tiny:1", env: {KEY: "${{ secrets.KEY }}"}, options: --name same}}',
                  "- uses: actions/checkout@v4\n- uses: ./action\n- run: cat source")
         traces = []
         for turn in range(2):
             self.write("source", str(turn))
-            self.run_it("--warm")
+            self.run_it("--warm", "--secret", "KEY=very-secret")
             traces.append(self.trace())
         self.assertEqual((len(traces[0]), traces[0]), (1, traces[1]))
 

@@ -93,8 +93,8 @@ int wf_docker_build_action(wf_container *container, const char *dockerfile, cons
                           NULL};
     wf_child ended;
     WF_TRY(wf_arena_check(arena, err));
-    WF_TRY(
-        wf_docker_run_podman(&ended, caller, argv, (wf_stream){.log = &job->log, .step = caller->step}, err));
+    WF_TRY(wf_docker_run_command(&ended, caller, argv, (wf_stream){.log = &job->log, .step = caller->step},
+                                 err));
     if (ended.code)
         return wf_fail(err, WF_EINVAL, "the build of %s %s", dockerfile, wf_exit_text(arena, &ended));
     return wf_docker_find_built_action(container, tag, caller->stop, err);

@@ -193,8 +193,8 @@ int wf_docker_remove_container(const wf_container *container, wf_error *err)
     return WF_OK;
 }
 
-int wf_docker_run_podman(wf_child *ended, const wf_step_ref *caller, const char *const *argv,
-                         wf_stream output, wf_error *err)
+int wf_docker_run_command(wf_child *ended, const wf_step_ref *caller, const char *const *argv,
+                          wf_stream output, wf_error *err)
 {
     const wf_job_docker *docker = &caller->job->docker;
     wf_exec_context context = {

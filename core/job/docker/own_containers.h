@@ -45,9 +45,9 @@ WF_MUST_USE int wf_docker_inspect_container(const wf_value **out, wf_arena *aren
                                             wf_error *err);
 /* Removes a container that a step has not removed already. */
 WF_MUST_USE int wf_docker_remove_container(const wf_container *container, wf_error *err);
-/* Runs podman in the engine's box, with its output going to `output`. `argv` starts with "podman". */
-WF_MUST_USE int wf_docker_run_podman(wf_child *ended, const struct wf_step_ref *caller,
-                                     const char *const *argv, wf_stream output, wf_error *err);
+/* Runs a command such as podman in the engine's box, with its output going to `output`. */
+WF_MUST_USE int wf_docker_run_command(wf_child *ended, const struct wf_step_ref *caller,
+                                      const char *const *argv, wf_stream output, wf_error *err);
 
 /* service_containers.c */
 
@@ -59,6 +59,9 @@ WF_MUST_USE int wf_docker_start_service(wf_container *service, const wf_box_spec
                                         const struct wf_step_ref *caller, wf_error *err);
 /* Has the engine check a service that is ready, so that `docker inspect` calls it healthy from the start. */
 void wf_docker_note_healthy(const wf_container *service, const wf_stop *stop);
+/* Removes all containers and what the engine has stored of them, if a service was given a secret: the
+ * engine's folder may be kept. Call it last before the engine is closed. */
+WF_MUST_USE int wf_docker_forget_secrets(struct wf_job_run *job, wf_error *err);
 
 /* action_containers.c */
 

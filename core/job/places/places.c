@@ -1,4 +1,5 @@
 /* Reads a job's `container` and `services`, and opens and closes the place where its steps run. */
+#include "job/docker/own_containers.h"
 #include "job/internal.h"
 #include "job/places/packages.h"
 #include "model/secrets.h"
@@ -201,6 +202,8 @@ int wf_job_close_places(wf_job_run *job, wf_error *err)
     wf_forwarder_free(&places->forwarder);
     stop_containers(&status, job, err);
     wf_error cause;
+    if (wf_docker_forget_secrets(job, &cause) < 0)
+        keep_first_error(&status, &cause, err);
     if (wf_job_docker_close(job, &cause) < 0)
         keep_first_error(&status, &cause, err);
     if (places->box && !places->container) {
