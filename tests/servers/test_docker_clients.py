@@ -18,6 +18,7 @@ services:
     build: .
     init: true
     command: sh -c 'wget -qO /tmp/new db/state && mv /tmp/new /tmp/got && sleep 1000'
+    links: [db]
     depends_on: { db: { condition: service_healthy } }
 """
 LIBRARY = """
@@ -74,13 +75,14 @@ class Clients(job_docker.DockerCase):
             status run --rm tiny:1 /etc/passwd
             status run --rm --gpus all tiny:1 true
             status run --rm --device /dev/made-up tiny:1 true
+            status run --rm --mount type=bind,source=/tmp/absent,target=/w tiny:1 true
             status run --rm --privileged --ipc host --shm-size 1g --memory 1g --ulimit memlock=-1 tiny:1 ls -d /sys/kernel
             note $(docker ps --all --format '{{.Names}}')""")
         self.run_it(has=["does not apply --memory", "does not apply --ulimit"])
         for line, pattern in zip(self.trace(), [
                 "^7 out$", "^8$", '^127 .*"absent": executable file not found', "^126 .*permission denied",
                 "^125 .*--gpus: it needs 1 cuda device", "^125 .*holds no lease on the device /dev/made-up",
-                "^0 /sys/kernel$", "^once$"], strict=True):
+                "^125 .*source path does not exist: /tmp/absent", "^0 /sys/kernel$", "^once$"], strict=True):
             self.assertRegex(line, pattern)
 
     def test_streams_go_both_ways_and_end_one_at_a_time(self):
@@ -114,9 +116,10 @@ class Clients(job_docker.DockerCase):
 printf 'FROM tiny:1\\nRUN echo built > /built\\n' > Dockerfile
 docker-compose up -d
 note $(docker-compose exec -T app sh -c 'until cat /tmp/got 2> /dev/null; do sleep 0.1; done; cat /built')
+note $(docker run --rm --network project_default --link project_db_1:linked tiny:1 wget -qO- linked/state)
 docker-compose down
 note left $(docker ps --all --quiet)""")
-        self.run_it(trace=["ready built", "left"])
+        self.run_it(trace=["ready built", "ready", "left"])
 
     def test_a_library(self):
         self.python(LIBRARY)

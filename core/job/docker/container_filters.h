@@ -38,9 +38,9 @@ typedef struct wf_creation {
 
 /* create.c */
 
-/* Gives podman's description of an image. */
-WF_MUST_USE int wf_docker_describe_image(const wf_value **out, const wf_docker_request *request,
-                                         const char *name, wf_error *err);
+/* Gives podman's description of one of the "images" or "containers". */
+WF_MUST_USE int wf_docker_describe(const wf_value **out, const wf_docker_request *request, const char *kind,
+                                   const char *name, wf_error *err);
 /* Gives a list in the request's `config` or `host` that can grow. */
 wf_value *wf_creation_edit_list(const wf_creation *creation, wf_value *object, const char *key);
 /* Mounts paths of the job's in the container, except where the request mounts something already. */

@@ -3,6 +3,19 @@
 #include "job/internal.h"
 #include "net/url.h"
 
+#include <errno.h>
+
+int wf_docker_describe(const wf_value **out, const wf_docker_request *request, const char *kind,
+                       const char *name, wf_error *err)
+{
+    wf_arena *arena = request->arena;
+    wf_docker_api_call call = {
+        .method = "GET",
+        .target = wf_format(arena, WF_LIBPOD "/%s/%s/json", kind, wf_url_escape(arena, name, "/:@")),
+        .stop = request->stop};
+    return wf_job_docker_call(out, arena, request->job, &call, err);
+}
+
 wf_value *wf_creation_edit_list(const wf_creation *creation, wf_value *object, const char *key)
 {
     wf_value *list = wf_array(creation->arena);
@@ -87,6 +100,51 @@ static void resolve_host_gateway(const wf_creation *creation)
     wf_set(arena, creation->host, "ExtraHosts", hosts);
 }
 
+/* Gives a container's address on its first network, or "". */
+static const char *address_of(const wf_value *container)
+{
+    return wf_text_at(wf_value_at(wf_dig(container, "NetworkSettings.Networks"), 0), "IPAddress");
+}
+
+/* podman refuses --link NAME[:ALIAS], so the alias becomes a line of /etc/hosts. A container that does not
+ * run yet, as under `docker compose`, has no address, and is known only by its names on its network. */
+static int resolve_links(const wf_creation *creation, wf_error *err)
+{
+    wf_arena *arena = creation->arena;
+    wf_value *hosts = wf_creation_edit_list(creation, creation->host, "ExtraHosts");
+    WF_EACH(link, wf_value_get(creation->host, "Links")) {
+        const char *text = wf_value_text(link->value);
+        const char *colon = strchrnul(text, ':');
+        const char *name = wf_path_name(wf_strndup(arena, text, (size_t)(colon - text)));
+        const char *alias = *colon ? wf_path_name(colon + 1) : name;
+        if (!*name)
+            continue; /* docker-compose 1 reads no name from podman 4's list of containers */
+        const wf_value *linked;
+        if (wf_docker_describe(&linked, creation->request, "containers", name, err) < 0)
+            return wf_fail(err, WF_EINVAL, "--link %s: there is no such container", text);
+        if (*address_of(linked))
+            wf_push(arena, hosts, wf_string(arena, wf_format(arena, "%s:%s", alias, address_of(linked))));
+    }
+    wf_set(arena, creation->host, "Links", NULL);
+    return WF_OK;
+}
+
+/* podman would make an empty folder for a --mount whose source is missing. Docker does so only for --volume.
+ */
+static int check_bind_sources(const wf_creation *creation, wf_error *err)
+{
+    const wf_fs *files = &creation->request->job->docker.box->place.fs;
+    WF_EACH(mount, wf_value_get(creation->host, "Mounts")) {
+        const char *source = wf_text_at(mount->value, "Source");
+        struct stat info;
+        if (wf_streq(wf_get_text(mount->value, "Type"), "bind") && *source == '/' &&
+            !wf_flag_at(wf_value_get(mount->value, "BindOptions"), "CreateMountpoint") &&
+            wf_fs_stat(files, source, false, &info) < 0 && errno == ENOENT)
+            return wf_fail(err, WF_EINVAL, "bind source path does not exist: %s", source);
+    }
+    return WF_OK;
+}
+
 /* Docker ignores a size for a /dev/shm that is not the container's own, and podman refuses it. */
 static void drop_needless_shm_size(const wf_creation *creation)
 {
@@ -116,23 +174,12 @@ static int check_user(const wf_docker_request *request, const char *user, wf_err
     return WF_OK;
 }
 
-int wf_docker_describe_image(const wf_value **out, const wf_docker_request *request, const char *name,
-                             wf_error *err)
-{
-    wf_arena *arena = request->arena;
-    wf_docker_api_call call = {
-        .method = "GET",
-        .target = wf_format(arena, WF_LIBPOD "/images/%s/json", wf_url_escape(arena, name, "/:@")),
-        .stop = request->stop};
-    return wf_job_docker_call(out, arena, request->job, &call, err);
-}
-
 int wf_docker_filter_create(wf_docker_request *request, wf_error *err)
 {
     wf_creation creation = {.request = request, .arena = request->arena};
     WF_TRY(wf_docker_request_json(&creation.config, request, err));
     int status =
-        wf_docker_describe_image(&creation.image, request, wf_text_at(creation.config, "Image"), err);
+        wf_docker_describe(&creation.image, request, "images", wf_text_at(creation.config, "Image"), err);
     if (status == WF_ENOTFOUND)
         return WF_OK; /* clients know the engine's own words for that */
     WF_TRY(status);
@@ -140,6 +187,8 @@ int wf_docker_filter_create(wf_docker_request *request, wf_error *err)
     wf_set(creation.arena, creation.config, "HostConfig", creation.host);
     const char *user = wf_text_at(creation.config, "User");
     WF_TRY(check_user(request, *user ? user : wf_text_at(creation.image, "User"), err));
+    WF_TRY(check_bind_sources(&creation, err));
+    WF_TRY(resolve_links(&creation, err));
     if (wf_flag_at(creation.host, "Privileged"))
         share_sysfs(&creation);
     drop_limits(&creation);

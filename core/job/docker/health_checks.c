@@ -5,14 +5,16 @@
 
 #include <stdlib.h>
 
-/* Docker's defaults, but for the least interval. */
-enum { INTERVAL_MS = 30000, START_INTERVAL_MS = 5000, LEAST_INTERVAL_MS = 50, MAX_CHECKS = 256 };
+/* Docker's defaults. */
+enum { INTERVAL_MS = 30000, TIMEOUT_MS = 30000, START_INTERVAL_MS = 5000 };
+enum { LEAST_INTERVAL_MS = 50, GRACE_MS = 2000, MAX_CHECKS = 256 };
 
 typedef struct wf_health_check {
     struct wf_health_check *next;
     wf_job_run *job;
     char id[65];
     int64_t interval;
+    int64_t timeout;
     int64_t start_period_end;
     wf_alarm ending;
     pthread_t thread;
@@ -60,14 +62,16 @@ void wf_creation_mend_health_check(const wf_creation *creation)
     wf_set(arena, creation->config, "Healthcheck", check);
 }
 
-/* Checks once. A container that does not run is no failure, since its restart policy may start it again. */
+/* Checks once. A container that does not run is no failure, since its restart policy may start it again.
+ * podman 4 does not end a check that hangs, so that is left behind some time after its timeout. */
 static int check_once(health_check *check, const wf_stop *stop, wf_error *err)
 {
     WF_AUTO_ARENA wf_arena arena = {0};
+    wf_stop deadline = {stop, WF_TIMED_OUT, NULL, wf_now() + check->timeout + GRACE_MS};
     const wf_value *result;
     wf_docker_api_call call = {.method = "GET",
                                .target = wf_format(&arena, WF_LIBPOD "/containers/%s/healthcheck", check->id),
-                               .stop = stop};
+                               .stop = &deadline};
     int status = wf_job_docker_call(&result, &arena, check->job, &call, err);
     if (status == WF_OK && wf_streq(wf_get_text(result, "Status"), "healthy"))
         check->start_period_end = 0;
@@ -139,6 +143,7 @@ static int add_check(wf_docker_request *request, const char *id, const wf_value 
     *check = (health_check){.next = filters->checks,
                             .job = request->job,
                             .interval = WF_MAX(interval, LEAST_INTERVAL_MS),
+                            .timeout = duration_at(settings, "Timeout", TIMEOUT_MS),
                             .start_period_end = wf_now() + duration_at(settings, "StartPeriod", 0)};
     memcpy(check->id, id, sizeof check->id);
     if (wf_alarm_init(&check->ending, err) < 0 ||

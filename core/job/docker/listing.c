@@ -16,7 +16,7 @@ int wf_docker_filter_list(wf_docker_request *request, wf_error *err)
     WF_EACH(entry, names) {
         const char *name = entry->key ? entry->key : wf_value_text(entry->value);
         const wf_value *image;
-        int status = wf_docker_describe_image(&image, request, name, err);
+        int status = wf_docker_describe(&image, request, "images", name, err);
         if (status == WF_OK)
             name = wf_text_at(image, "Id");
         else if (status != WF_ENOTFOUND)

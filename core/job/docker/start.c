@@ -6,17 +6,12 @@
 #include "job/docker/container_filters.h"
 #include "job/docker/image_filters.h"
 #include "job/internal.h"
-#include "net/url.h"
 
 int wf_named_container_find(wf_named_container *out, wf_docker_request *request, wf_error *err)
 {
-    wf_arena *arena = request->arena;
-    const char *name = wf_url_escape(arena, wf_path_name(wf_path_parent(arena, request->path)), "");
-    wf_docker_api_call call = {.method = "GET",
-                               .target = wf_format(arena, WF_LIBPOD "/containers/%s/json", name),
-                               .stop = request->stop};
+    const char *name = wf_path_name(wf_path_parent(request->arena, request->path));
     *out = (wf_named_container){.request = request};
-    int status = wf_job_docker_call(&out->description, arena, request->job, &call, err);
+    int status = wf_docker_describe(&out->description, request, "containers", name, err);
     if (status == WF_ENOTFOUND)
         return WF_OK; /* clients know the engine's own words for that */
     WF_TRY(status);
