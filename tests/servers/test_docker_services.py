@@ -100,6 +100,15 @@ class WithIds(Everyone, Case):
             self.job('services: {s: {image: "tiny:1"}}', "".join(f"- {step}\n  if: env.NEVER\n" for step in steps))
             self.run_it(has=[f"the service 's': tiny:1 (engine: {engine})"])
 
+    def test_a_function_that_calls_docker_finds_the_services(self):
+        self.write("ci.lua", """
+            local wf = require("wfrun")
+            return wf.workflow({ jobs = { wf.job("a", {
+              services = { s = { image = "tiny:1", command = "sleep 600" } },
+              steps = { wf.step({ run = function(ctx) ctx:sh("docker ps -q | wc -l >> $TRACE") end }) },
+            }) } })""")
+        self.run_it("--isolation", "sandbox", trace=["1"])
+
     def test_a_services_options_hold_and_grant_nothing(self):
         private = self.scratch / "private"
         self.write("../private/file", "the user's")
@@ -128,8 +137,8 @@ class WithIds(Everyone, Case):
             services:
               sick: {image: "tiny:1", command: sh -c "echo last words; exec sleep 600",
                      options: --health-cmd "echo no; false" --health-interval 100ms --health-retries 2}
-              large: {image: "tiny:1", command: sh -c "head -c 200000000 /dev/zero | tail", options: --memory 16m}""",
-                 "- {run: 'docker version && echo cleanup >> $TRACE', if: always()}")
+              large: {image: "tiny:1", command: sh -c "x=$(yes | head -c 40000000); sleep 600; exit", options: --memory 16m}""",
+                 "- {run: 'docker wait ${{ job.services.large.id }} && echo cleanup >> $TRACE', if: always()}")
         self.run_it(status=1, trace=["cleanup"], has=["the service 'sick': it is unhealthy", "status 1: no"])
         self.assertRegex(self.wfrun("logs"), r"(?s)(?=.*\[sick\] last words).*the service 'large' ran out of memory")
 

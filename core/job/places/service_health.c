@@ -148,7 +148,7 @@ static wf_command command_in(wf_container *service, const wf_value *words)
     wf_arena *arena = &service->arena;
     const wf_value *env = service->job->docker.env;
     wf_value *all = wf_array(arena);
-    wf_split_arguments(arena, all, "podman exec {0}", service->engine_id);
+    wf_split_arguments(arena, all, "podman --log-level=error exec {0}", service->engine_id);
     wf_extend(arena, all, words);
     return (wf_command){.argv = wf_string_list(arena, all),
                         .env = wf_variable_list(arena, env),

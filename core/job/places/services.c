@@ -260,8 +260,10 @@ static void log_engine_output(wf_container *service, wf_stream stream)
     wf_step_ref caller = {.job = service->job, .stop = &limit};
     wf_child ended;
     wf_error err;
-    if (wf_docker_run_command(&ended, &caller, (const char *[]){"podman", "logs", service->engine_id, NULL},
-                              stream, &err) < 0)
+    if (wf_docker_run_command(
+            &ended, &caller,
+            (const char *[]){"podman", "--log-level=error", "logs", service->engine_id, NULL}, stream,
+            &err) < 0)
         wf_job_warn(service->job, "the output of %s could not be read: %s", service->label, err.message);
 }
 
