@@ -257,6 +257,7 @@ bench:
 	+@$(SUBMAKE) all
 	@$(PYTHON) tests/bench/run $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/isolation $(BUILD)/wfrun
+	@$(PYTHON) tests/bench/docker $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/packages $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/rerun $(BUILD)/wfrun
 	@$(PYTHON) tests/bench/warm $(BUILD)/wfrun

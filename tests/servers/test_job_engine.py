@@ -185,6 +185,24 @@ class Life(job_docker.DockerCase, terminal.Terminal):
         self.assertEqual(len(list(self.state.rglob("big"))), 1)
         self.assertNotEqual(run("two"), first)
 
+    def test_a_containers_secret_is_not_kept(self):
+        for command in ('run -e WORD tiny:1 true', 'exec -e WORD $(docker run -d tiny:1 sleep 300) true'):
+            self.script(f"docker {command}; note ran; false", keys="env: {WORD: '${{ secrets.WORD }}'}")
+            self.run_it("-s", "WORD=open-sesame", status=1, trace=["ran"])
+            self.assertEqual(self.stored_files_with("open-sesame"), [])
+
+    def test_the_default_network_leads_out_with_and_without_published_ports(self):
+        out = f"wget -qO- {engine_host.OUTSIDE}:8000"
+        self.script(f"""
+            docker run -d --name idle tiny:1 sleep 300; note $(docker exec idle {out})
+            echo page > index.html; {SERVE.format("tiny:1")}
+            until curl -fs localhost:8080; do sleep 0.1; done
+            gateway=$(docker inspect -f '{{{{.NetworkSettings.Gateway}}}}' idle)
+            note $(docker exec web {out}) $(docker exec idle wget -qO- $gateway:8080)
+            docker kill web; note $(docker exec idle {out}) $(docker run --rm tiny:1 {out})
+            docker network disconnect podman idle; note $(docker exec idle ip -o link | wc -l)""")
+        self.run_it(trace=["outside", "outside page", "outside outside", "1"])
+
     def test_without_a_way_out_containers_still_meet(self):
         self.change_machine("mount -t tmpfs none /dev/net")
         self.script(f"""

@@ -76,6 +76,11 @@ wf_docker_filter wf_docker_filter_attach, wf_docker_filter_start, wf_docker_filt
 /* The filter of POST /containers/NAME/wait. */
 wf_docker_filter wf_docker_filter_wait;
 
+/* secrets.c */
+
+/* Notes whether a request to create a container, or a command in one, holds a secret. */
+wf_docker_filter wf_docker_filter_secrets;
+
 /* listing.c */
 
 /* The filter of GET /containers/json. */

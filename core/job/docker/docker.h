@@ -5,13 +5,19 @@
  * /var/run/docker.sock. It passes each request on to the engine, after the filters have done what podman does
  * not: they get images through wfrun's store, and give containers the job's devices.
  *
- *   engine.c     starts and ends the engine
- *   settings.h   podman's configuration
- *   api.c        wfrun's own calls of the engine's API
- *   relay.h      the job's socket, and one request on it
- *   images.h     gives the engine its images, through wfrun's store
- *   image_filters.h  the filters for pull, create, build, push and rmi; it lists their files
- *   filters.c    which filter gets which request */
+ *   engine.c             starts and ends the engine
+ *   settings.h           podman's configuration
+ *   secrets.c            keeps containers' secrets out of a kept job
+ *   api.c                wfrun's own calls of the engine's API
+ *   relay.h              the job's socket, and one request on it
+ *   request.h            serves one request, with request_syntax.h to read it and duplex.h to pass it on
+ *   filters.c            which filter gets which request
+ *   container_filters.h  the filters for containers: devices, health checks, and what podman does otherwise
+ *   image_filters.h      the filters for pull, build, push and rmi
+ *   images.h             gives the engine its images, through wfrun's store
+ *   own_containers.h     services and container actions in the engine
+ *
+ * The last four list their own files. */
 #pragma once
 
 #include "container/box.h"
@@ -47,6 +53,7 @@ typedef struct wf_job_docker {
     struct wf_podman_store *images; /* wfrun's images, as the engine sees them */
 
     wf_image_ledger ledger;
+    atomic_bool holds_secret; /* a container was given one */
 } wf_job_docker;
 
 #define WF_JOB_DOCKER_INIT                                                                                   \
@@ -68,6 +75,12 @@ WF_MUST_USE int wf_job_docker_offer(struct wf_job_run *job, wf_error *err);
 WF_MUST_USE int wf_job_docker_start(struct wf_job_run *job, wf_error *err);
 /* Ends the relay, the engine and all its containers. Call it before the sandbox is stopped. */
 WF_MUST_USE int wf_job_docker_close(struct wf_job_run *job, wf_error *err);
+
+/* secrets.c */
+
+/* Removes all containers and what the engine has stored of them, if one was given a secret: the engine's
+ * folder may be kept. Call it last before the engine is closed. */
+WF_MUST_USE int wf_docker_forget_secrets(struct wf_job_run *job, wf_error *err);
 
 /* api.c. The engine must run. Any thread. */
 

@@ -18,7 +18,7 @@
 
 /* Gives podman its socket as systemd would, so that nothing has to wait for one to appear. */
 #define SERVICE "exec 3<&0 </dev/null; LISTEN_PID=$$ LISTEN_FDS=1 exec podman system service --time 0"
-#define INSTALL "run `sudo apt install podman runc netavark aardvark-dns iptables`"
+#define INSTALL "run `sudo apt install podman runc netavark aardvark-dns catatonit iptables`"
 
 /* In the place of a client that this machine lacks. */
 static const char no_client[] = "#!/bin/sh\necho '::error::" WF_NO_DOCKER_CLIENT "' >&2\nexit 127\n";

@@ -21,7 +21,9 @@ static const struct {
 } filters[] = {
     {"*", "*", wf_docker_filter_images},
     {"POST", "/containers/create", wf_docker_filter_create},
+    {"POST", "/containers/create", wf_docker_filter_secrets},
     {"POST", "/containers/*/exec", wf_docker_filter_exec},
+    {"POST", "/containers/*/exec", wf_docker_filter_secrets},
     {"POST", "/containers/*/start", wf_docker_filter_start},
     {"POST", "/containers/*/restart", wf_docker_filter_stop},
     {"POST", "/containers/*/stop", wf_docker_filter_stop},

@@ -59,9 +59,6 @@ WF_MUST_USE int wf_docker_start_service(wf_container *service, const wf_box_spec
                                         const struct wf_step_ref *caller, wf_error *err);
 /* Has the engine check a service that is ready, so that `docker inspect` calls it healthy from the start. */
 void wf_docker_note_healthy(const wf_container *service, const wf_stop *stop);
-/* Removes all containers and what the engine has stored of them, if a service was given a secret: the
- * engine's folder may be kept. Call it last before the engine is closed. */
-WF_MUST_USE int wf_docker_forget_secrets(struct wf_job_run *job, wf_error *err);
 
 /* action_containers.c */
 

@@ -1,20 +1,12 @@
 /* A job's services as containers in its engine, made as GitHub's runner makes them. */
 #include "job/docker/images.h"
 #include "job/docker/own_containers.h"
-#include "job/docker/settings.h"
 #include "job/internal.h"
 #include "net/url.h"
 
 #include <math.h>
 
 #define SERVICE_LABEL "wfrun.service"
-/* podman's database keeps removed entries in its free pages, so it goes too, with the volumes that it lists.
- */
-#define FORGET                                                                                               \
-    "podman rm --all --force --time 0 > /dev/null && cd " WF_PODMAN_DATA                                     \
-    "/storage && rm -rf libpod/* db.sql* volumes/*"
-
-enum { FORGET_LIMIT_MS = 120000 };
 
 /* Removes the services of a kept job's earlier run, which would keep their names from the new ones. */
 static int remove_earlier_services(const wf_step_ref *caller, wf_error *err)
@@ -127,15 +119,6 @@ static int add_command(wf_value *body, wf_container *service, wf_error *err)
     return WF_OK;
 }
 
-static bool holds_secret(wf_masker *masker, const wf_value *tree)
-{
-    WF_EACH(entry, tree) {
-        if (holds_secret(masker, entry->value))
-            return true;
-    }
-    return wf_kind_of(tree) == WF_STRING && wf_holds_secret(masker, wf_value_span(tree));
-}
-
 int wf_docker_start_service(wf_container *service, const wf_box_spec *spec, const wf_step_ref *caller,
                             wf_error *err)
 {
@@ -147,8 +130,6 @@ int wf_docker_start_service(wf_container *service, const wf_box_spec *spec, cons
     add_network(body, service);
     add_health_check(body, service);
     WF_TRY(add_command(body, service, err));
-    if (holds_secret(caller->job->masker, body))
-        caller->job->places.services_hold_secret = true;
     WF_TRY(wf_docker_lend_image(caller, &service->image, service->options.image.reference, err));
     WF_TRY(wf_docker_run_container(service, body, caller, err));
     const wf_value *found;
@@ -168,17 +149,4 @@ void wf_docker_note_healthy(const wf_container *service, const wf_stop *stop)
     wf_error ignored; /* the engine's next check mends the status */
     if (wf_job_docker_call(NULL, &arena, service->job, &call, &ignored) < 0)
         return;
-}
-
-int wf_docker_forget_secrets(wf_job_run *job, wf_error *err)
-{
-    if (!job->places.services_hold_secret)
-        return WF_OK;
-    wf_stop limit = {.reason = WF_KILLED, .time = wf_now() + FORGET_LIMIT_MS};
-    wf_step_ref caller = {.job = job, .stop = &limit};
-    wf_child ended;
-    const char *argv[] = {"sh", "-c", FORGET, NULL};
-    if (wf_docker_run_command(&ended, &caller, argv, (wf_stream){.log = &job->log}, err) < 0 || ended.code)
-        return wf_fail(err, WF_ESYSTEM, "the services' secrets could not be removed from the job's engine");
-    return WF_OK;
 }

@@ -3,6 +3,7 @@
 #include "job/docker/docker.h"
 
 #define SETTINGS_FOLDER WF_ENGINE_FOLDER "/.config/containers"
+#define HELPERS WF_ENGINE_FOLDER "/helpers"
 #define NO_UPLINK WF_ENGINE_FOLDER "/no-uplink"
 
 /* Docker's defaults, where podman's differ. Nothing here may need systemd, a cgroup or the machine's keyring.
@@ -53,6 +54,26 @@ static const char no_uplink[] = "#!/bin/sh\n"
                                 "case $1 in --help | --version) exit 0 ;; esac\n"
                                 "printf 1 >&3\n";
 
+/* netavark makes a bridge and some twenty iptables rules for a network's first container, and removes them
+ * after its last. That takes longer than all the rest of a `docker run`. A container on the default network
+ * that publishes no port needs only one rule, so for that netavark gets an iptables that does nothing. When
+ * such a container has ended, its interface goes with its namespace, and nothing else has to. */
+static const char netavark_script[] =
+    "request=$(cat)\n"
+    "rule='POSTROUTING -t nat -o tap0 -j MASQUERADE'\n"
+    "case $request in\n"
+    "  *'\"host_port\"'* | *'\"network_interface\"'*'\"network_interface\"'*) ;;\n"
+    "  *'\"network_interface\":\"podman0\"'*)\n"
+    "    ! grep -qzx cleanup /proc/$PPID/cmdline || exit 0\n"
+    "    case \" $* \" in *' setup '*) iptables -C $rule 2>/dev/null || iptables -A $rule & ;; esac\n"
+    "    PATH=" HELPERS ":$PATH ;;\n"
+    "esac\n"
+    "printf %s \"$request\" | \"$netavark\" \"$@\" || exit\n"
+    "wait $!\n";
+
+static const char idle_iptables[] = "#!/bin/sh\n"
+                                    "[ \"$1\" != --version ] || PATH=${PATH#*:} exec iptables --version\n";
+
 const char *wf_podman_search_path(wf_arena *arena, const wf_value *env)
 {
     return wf_format(arena, "%s:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
@@ -96,6 +117,19 @@ static const char *general_settings(wf_arena *arena, const wf_value *env)
     return wf_buf_keep(&text, arena);
 }
 
+static void wrap_netavark(wf_arena *arena, wf_box *box, const wf_value *env)
+{
+    const char *netavark = wf_podman_find_helper(arena, env, "netavark");
+    if (!netavark || !find_program(arena, env, "iptables"))
+        return;
+    WF_AUTO_BUF wf_buf script = {0};
+    wf_buf_puts(&script, "#!/bin/sh\nnetavark=");
+    wf_shell_quote(&script, netavark);
+    wf_buf_printf(&script, "\n%s", netavark_script);
+    wf_box_write_script(box, HELPERS "/iptables", idle_iptables);
+    wf_box_write_script(box, HELPERS "/netavark", wf_buf_keep(&script, arena));
+}
+
 static const wf_value *variables(wf_arena *arena, const wf_value *env)
 {
     /* While podman sets up a network, it sees nothing of /run but XDG_RUNTIME_DIR, and hangs without its
@@ -104,6 +138,7 @@ static const wf_value *variables(wf_arena *arena, const wf_value *env)
                                            {"XDG_RUNTIME_DIR", WF_ENGINE_FOLDER},
                                            {"XDG_DATA_HOME", WF_PODMAN_DATA},
                                            {"TMPDIR", WF_PODMAN_DATA "/tmp"},
+                                           {"CONTAINERS_HELPER_BINARY_DIR", HELPERS},
                                            {"CONTAINERS_CONF", SETTINGS_FOLDER "/containers.conf"},
                                            {"CONTAINERS_STORAGE_CONF", SETTINGS_FOLDER "/storage.conf"},
                                            {"_CONTAINERS_USERNS_CONFIGURED", "done"},
@@ -133,6 +168,7 @@ int wf_podman_configure(const wf_value **out, wf_arena *arena, wf_box *box, cons
     for (size_t i = 0; i < WF_COUNT(files); i++)
         WF_TRY(wf_box_write(box, wf_path_join(arena, SETTINGS_FOLDER, files[i][0]), files[i][1], err));
     wf_box_write_script(box, NO_UPLINK, no_uplink);
+    wrap_netavark(arena, box, env);
     wf_box_make_folder(box, WF_PODMAN_DATA "/tmp");
-    return WF_OK;
+    return wf_arena_check(arena, err);
 }

@@ -99,7 +99,6 @@ typedef struct wf_job_places {
     wf_network network;
     wf_docker_network engine_network; /* of services that Docker or podman runs */
     const char *services_network;     /* its name, if they run in the job's own engine */
-    bool services_hold_secret;        /* which that engine has then stored */
     atomic_bool has_said_no_way_out;
     bool has_runtime; /* its containers all run on `runtime` */
     wf_runtime runtime;
