@@ -19,7 +19,7 @@ PAGES = {path.stem.lower().replace("-", "_"): path for path in (ROOT / "README.m
 # test_lua_module.py runs the one, and tests/servers/test_install.py the programs under docs/examples.
 # tests/servers/test_hook_managers.py runs those of the hook, and integration/cli/test_watch_screen.py that of the watch.
 # Those of bisect, coverage and history are run beside the other tests of their subjects.
-ELSEWHERE = {"bisect", "coverage", "lua_module", "history", "hook", "watch"}
+ELSEWHERE = {"bisect", "coverage", "docker", "lua_module", "history", "hook", "watch"}
 # These need GitHub's API, a cluster or a terminal, which have tests of their own. Only their words are checked here.
 NOT_RUN = re.compile(r"wfrun repro |wfrun shell|wfrun watch|--executor slurm")
 
