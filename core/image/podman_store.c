@@ -57,6 +57,14 @@ static void add_digest(wf_podman_store *self, const char *id, const char *digest
         wf_podman_files_add_digest(&self->arena, entry_of(self, id), digest);
 }
 
+/* Before a build, podman may ask the registry for the digest of the platform's manifest, and pulls an image
+ * that lacks it. */
+static void add_digests(wf_podman_store *self, const char *id, const wf_value *record)
+{
+    add_digest(self, id, wf_get_text(record, "digest"));
+    add_digest(self, id, wf_get_text(record, "manifest"));
+}
+
 /* The layers go first, so that podman never reads of an image whose layers it cannot find. */
 static int write_lists(wf_podman_store *self, wf_error *err)
 {
@@ -99,7 +107,7 @@ static int list_record(wf_podman_store *self, const wf_image_store *store, const
     if (status == WF_ENOTFOUND || status == WF_EINVAL)
         return WF_OK;
     WF_TRY(status);
-    add_digest(self, id, wf_get_text(record, "digest"));
+    add_digests(self, id, record);
     if (wf_is_digest(name)) {
         set_shown(self, id, true);
         return WF_OK;
@@ -200,7 +208,7 @@ static int link_image(wf_podman_store *self, const wf_images *images, const wf_i
     WF_TRY(add_image(self, &store, image->id, 0, err));
     WF_EACH(record, records)
         if (wf_streq(wf_get_text(record->value, "id"), image->id))
-            add_digest(self, image->id, wf_get_text(record->value, "digest"));
+            add_digests(self, image->id, record->value);
     const char *top_id;
     WF_TRY(wf_podman_files_add_layers(&top_id, self->layers, &self->arena, &self->spec, &store, image->id,
                                       seen, err));
