@@ -107,6 +107,14 @@ int wf_box_write(wf_box *box, const char *path, const char *text, wf_error *err)
     return do_op(NULL, box, (wf_setup_op){.kind = WF_DO_WRITE, .number = 0644}, path, text, err);
 }
 
+int wf_box_guard_tree(wf_box *box, const char *folder, wf_error *err)
+{
+    pthread_mutex_lock(&box->lock);
+    int status = wf_supervisor_guard_scripts(&box->supervisor, folder, WF_SCRIPTS_TREE, err);
+    pthread_mutex_unlock(&box->lock);
+    return status;
+}
+
 void wf_box_write_script(wf_box *box, const char *path, const char *text)
 {
     wf_error ignored;

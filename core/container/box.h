@@ -129,6 +129,8 @@ WF_MUST_USE int wf_box_write(wf_box *box, const char *path, const char *text, wf
 void wf_box_write_script(wf_box *box, const char *path, const char *text);
 /* Makes a folder in a box, as the box's root, if it can be made. */
 void wf_box_make_folder(wf_box *box, const char *path);
+/* Has the files below a folder in a box removed if wfrun is killed. The box must have no `scripts`. */
+WF_MUST_USE int wf_box_guard_tree(wf_box *box, const char *folder, wf_error *err);
 
 bool wf_box_is_running(wf_box *box);
 /* Prepares a sandbox for commands of other users, if it can have any: what they leave in its writable mounts

@@ -148,6 +148,15 @@ static void add_confinement(opening *work)
     add(work, WF_DO_OPEN_ROOT, 0, NULL, NULL);
 }
 
+static int explain_idmap(wf_error *err)
+{
+    wf_error cause = *err;
+    return wf_fail(err, WF_ESYSTEM,
+                   "root needs a state folder that allows idmapped mounts (%s); "
+                   "run wfrun as an ordinary user, or " WF_MOVE_STATE,
+                   cause.message);
+}
+
 static int enter(opening *work, wf_error *err)
 {
     if (owns_kernel_settings())
@@ -160,9 +169,7 @@ static int enter(opening *work, wf_error *err)
     if (work->idmap >= 0) {
         add_runners_folders(work);
         if (flush(work, NULL, work->idmap, err) < 0)
-            return wf_wrap(
-                err,
-                "root's needs a state folder that allows idmapped mounts; run wfrun as an ordinary user");
+            return explain_idmap(err);
     }
     add_confinement(work);
     return flush(work, &work->box->root, -1, err);
@@ -188,4 +195,22 @@ int wf_engine_box_open(wf_box **out, wf_box *sandbox, const wf_mounts *mounts, w
     else
         *out = work.box;
     return status;
+}
+
+int wf_engine_box_probe(const char *folder, wf_error *err)
+{
+    if (!owns_kernel_settings())
+        return WF_OK;
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_AUTO_SUPERVISOR wf_supervisor prober = WF_NO_SUPERVISOR;
+    opening work = {.arena = &arena, .has_many_ids = wf_sandbox_has_many_ids(wf_id_count()), .idmap = -1};
+    WF_TRY(wf_supervisor_start(&prober, err));
+    WF_TRY(open_idmap(&work, err));
+    add(&work, WF_DO_UNSHARE, CLONE_NEWNS, NULL, NULL);
+    add(&work, WF_DO_ROOT, 0, "/", NULL);
+    add_idmapped(&work, folder, 0);
+    int status = wf_supervisor_do(NULL, &prober, &work.ops, work.idmap, err);
+    wf_close(&work.idmap);
+    wf_buf_free(&work.ops);
+    return status < 0 ? explain_idmap(err) : WF_OK;
 }

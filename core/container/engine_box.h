@@ -16,6 +16,8 @@
 /* A folder there in which wfrun itself may make sockets. */
 #define WF_ENGINE_SOCKETS WF_ENGINE_FOLDER "/sockets"
 
+#define WF_MOVE_STATE "set WFRUN_HOME to a folder on ext4, XFS or Btrfs"
+
 /* Gives the ids of the box that a sandbox would get, as lines of "INSIDE OUTSIDE COUNT" in terms of the
  * files' owners. NULL if it has one id only. */
 const char *wf_engine_box_ids(wf_arena *arena, const wf_box *sandbox);
@@ -26,3 +28,6 @@ bool wf_engine_box_has_tun(void);
  * targets in /run. The writable ones become its root's. Close it through its place, before the
  * sandbox. */
 WF_MUST_USE int wf_engine_box_open(wf_box **out, wf_box *sandbox, const wf_mounts *mounts, wf_error *err);
+/* Fails as wf_engine_box_open would for a job whose files are below `folder`, which exists, if the cause is
+ * that the machine's root runs wfrun. */
+WF_MUST_USE int wf_engine_box_probe(const char *folder, wf_error *err);

@@ -64,6 +64,21 @@ static int open_socket(int *out, wf_box *box, const address *at, wf_transport tr
     return wf_box_socket(out, box, at->any.sa_family, transport == WF_UDP ? SOCK_DGRAM : SOCK_STREAM, err);
 }
 
+static int make_room(wf_forwarder *forwarder, wf_error *err)
+{
+    pthread_mutex_lock(&forwarder->lock);
+    bool has_room = wf_buf_reserve(&forwarder->routes, sizeof(route)) != NULL;
+    pthread_mutex_unlock(&forwarder->lock);
+    return has_room ? WF_OK : wf_fail_memory(err);
+}
+
+static void append_route(wf_forwarder *forwarder, route via)
+{
+    pthread_mutex_lock(&forwarder->lock);
+    wf_buf_add(&forwarder->routes, &via, sizeof via);
+    pthread_mutex_unlock(&forwarder->lock);
+}
+
 static int add_route(wf_forwarder *forwarder, wf_endpoint *from, const char *from_address, route via,
                      wf_error *err)
 {
@@ -79,11 +94,10 @@ static int add_route(wf_forwarder *forwarder, wf_endpoint *from, const char *fro
             return wf_fail(err, WF_EEXISTS, "the port %u is in use", from->port);
         return wf_fail_errno(err, "listen on the port %u", from->port);
     }
-    if (!wf_buf_reserve(&forwarder->routes, sizeof via))
-        return wf_fail_memory(err);
+    WF_TRY(make_room(forwarder, err));
     from->port = ntohs(at.four.sin_port);
     via.listener = wf_take_fd(&fd);
-    wf_buf_add(&forwarder->routes, &via, sizeof via);
+    append_route(forwarder, via);
     return WF_OK;
 }
 
@@ -103,28 +117,28 @@ int wf_forward(wf_forwarder *forwarder, wf_transport transport, wf_endpoint *fro
     return WF_OK;
 }
 
-bool wf_forwarder_leads_to(const wf_forwarder *forwarder, const char *host, uint16_t port)
+bool wf_forwarder_leads_to(wf_forwarder *forwarder, const char *host, uint16_t port)
 {
+    bool is_found = false;
+    pthread_mutex_lock(&forwarder->lock);
     const route *routes = (const route *)forwarder->routes.ptr;
-    for (size_t i = 0; port && i < forwarder->routes.len / sizeof *routes; i++) {
+    for (size_t i = 0; port && !is_found && i < forwarder->routes.len / sizeof *routes; i++) {
         const wf_endpoint *to = &routes[i].to;
-        if (routes[i].transport == WF_TCP && !to->box && to->port == port &&
-            wf_word_in(host, to->address ? to->address : "127.0.0.1 ::1"))
-            return true;
+        is_found = routes[i].transport == WF_TCP && !to->box && to->port == port &&
+                   wf_word_in(host, to->address ? to->address : "127.0.0.1 ::1");
     }
-    return false;
+    pthread_mutex_unlock(&forwarder->lock);
+    return is_found;
 }
 
 int wf_forward_output(int *writer, wf_forwarder *forwarder, int file, wf_error *err)
 {
     int ends[2];
-    if (!wf_buf_reserve(&forwarder->routes, sizeof(route)))
-        return wf_fail_memory(err);
+    WF_TRY(make_room(forwarder, err));
     if (pipe2(ends, O_CLOEXEC) < 0)
         return wf_fail_errno(err, "make a pipe");
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    wf_buf_add(&forwarder->routes, &(route){.listener = ends[0], .writer = ends[1], .file = file},
-               sizeof(route));
+    append_route(forwarder, (route){.listener = ends[0], .writer = ends[1], .file = file});
     *writer = ends[1];
     return WF_OK;
 }

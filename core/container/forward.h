@@ -6,6 +6,7 @@
 
 /* A thread that serves forwarded ports and outputs. Zero it, add the routes, and then start it. */
 typedef struct wf_forwarder {
+    pthread_mutex_t lock; /* between the adding of a route and wf_forwarder_leads_to */
     wf_buf routes;
     wf_alarm ending;
     pthread_t thread;
@@ -27,8 +28,8 @@ WF_MUST_USE int wf_forward(wf_forwarder *forwarder, wf_transport transport, wf_e
                            wf_error *err);
 /* Makes a pipe whose content is added to `file`, which stays the caller's. *writer stays the forwarder's. */
 WF_MUST_USE int wf_forward_output(int *writer, wf_forwarder *forwarder, int file, wf_error *err);
-/* Says whether a TCP route leads to this address and port of this machine. Any thread, once all are added. */
-bool wf_forwarder_leads_to(const wf_forwarder *forwarder, const char *host, uint16_t port);
+/* Says whether a TCP route leads to this address and port of this machine. Any thread. */
+bool wf_forwarder_leads_to(wf_forwarder *forwarder, const char *host, uint16_t port);
 WF_MUST_USE int wf_forwarder_start(wf_forwarder *forwarder, wf_error *err);
 /* Ends the thread and closes the routes. Call it before closing the boxes. */
 void wf_forwarder_free(wf_forwarder *forwarder);

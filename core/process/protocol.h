@@ -26,8 +26,9 @@ typedef struct wf_supervisor_request {
  * its NUL. It has no answer. The folder's files hold secrets, so the supervisor removes them once it has
  * ended the commands, also if the library was killed. It holds until the next sweep. */
 typedef enum wf_script_use {
-    WF_SCRIPTS_OWN,   /* they end with this supervisor's commands */
-    WF_SCRIPTS_SHARED /* the job goes on without these commands, so a sweep that is asked for leaves them */
+    WF_SCRIPTS_OWN,    /* they end with this supervisor's commands */
+    WF_SCRIPTS_SHARED, /* the job goes on without these commands, so a sweep that is asked for leaves them */
+    WF_SCRIPTS_TREE    /* the same, and the files in its subfolders go too */
 } wf_script_use;
 
 enum { WF_COMMAND_EXITED = 1, WF_COMMAND_NO_FOLDER, WF_COMMAND_NO_PROGRAM };

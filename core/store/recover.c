@@ -20,6 +20,19 @@ static bool remove_scripts(wf_arena *arena, const char *folder, const char *work
     return wf_remove_owned(scripts, &ignored) == 0;
 }
 
+int wf_remove_engine_with_secrets(const char *layers, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    const char *engine = wf_path_join(&arena, layers, WF_ENGINE_LAYER);
+    const char *mark = wf_path_join(&arena, engine, WF_ENGINE_SECRETS_MARK);
+    const char *data = wf_path_join(&arena, engine, "root");
+    WF_TRY(wf_arena_check(&arena, err));
+    if (!wf_exists(mark))
+        return WF_OK;
+    WF_TRY(wf_remove_owned(data, err)); /* the mark must outlast it */
+    return wf_remove_owned(engine, err);
+}
+
 bool wf_remove_job_scripts(wf_arena *arena, const char *work)
 {
     wf_value *jobs;
@@ -36,6 +49,8 @@ bool wf_remove_job_scripts(wf_arena *arena, const char *work)
         if (!remove_scripts(arena, folder, WF_HOST_WORK_FOLDER))
             are_gone = false;
         if (!remove_scripts(arena, folder, WF_BOX_WORK_FOLDER))
+            are_gone = false;
+        if (wf_remove_engine_with_secrets(wf_format(arena, "%s" WF_LAYERS_SUFFIX, folder), &err) < 0)
             are_gone = false;
     }
     return are_gone && !arena->failed;

@@ -38,6 +38,9 @@ enum { WF_STORE_FORMAT = 1 };
 /* In that folder: a kept job's state, and the lock of whoever uses the job again. */
 #define WF_KEPT_STATE "state.json"
 #define WF_KEPT_LOCK "lock"
+/* There too: the folder of a job's Docker engine. In that, a file that marks it as holding secrets. */
+#define WF_ENGINE_LAYER "job/engine"
+#define WF_ENGINE_SECRETS_MARK "holds-secrets"
 
 /* In a run's folder: the repository that stands for GitHub's, once a job has asked for it. */
 #define WF_RUNS_COPY "origin.git"
@@ -84,6 +87,8 @@ void wf_store_recover(const wf_store *store);
 /* Marks the run of a kept job's folder that the caller has locked, so that the folder is cleared up once that
  * lock is gone. */
 WF_MUST_USE int wf_store_reopen(const wf_store *store, const char *job_folder, wf_error *err);
+/* Removes the folder of a job's engine from the job's `layers`, if it is marked as holding secrets. */
+WF_MUST_USE int wf_remove_engine_with_secrets(const char *layers, wf_error *err);
 
 /* Reads a stored run's record. Its `result` is "running" or "interrupted" if it has not ended. Gives
  * WF_EEXISTS if a newer wfrun has stored it. */

@@ -98,12 +98,14 @@ class AsRoot(WithSubordinateIds):
     variant = "root"
 
 
-class Life(job_docker.DockerCase, terminal.Terminal):
+class MachineCase(job_docker.DockerCase):
     def change_machine(self, script):
         """Has root run a script before each command, in mounts of that command's own."""
-        become = self.launcher[self.launcher.index("setpriv"):]
+        become = self.launcher[self.launcher.index("setpriv"):] if self.uid else []
         self.launcher = [*self.host.enter, "unshare", "-m", "sh", "-ec", script + '; exec "$@"', "sh", *become]
 
+
+class Life(MachineCase, terminal.Terminal):
     def test_what_is_hidden_in_the_system_stays_so_after_the_first_sudo(self):
         self.change_machine("""mount -t tmpfs none /opt; mkdir /opt/action
                                echo classified > /opt/action/.secrets; echo public > /opt/action/readme""")
@@ -168,7 +170,10 @@ class Life(job_docker.DockerCase, terminal.Terminal):
         self.yaml_steps("""
             - uses: actions/checkout@v4
             - run: |
-                docker build -t app .
+                test -z "$(docker images -q app)$(docker images -q alias)"
+                docker run --rm --network none tiny:1 test ! -e /stamp
+                docker tag undated:1 alias; docker images | grep "undated *1"
+                docker build -t app -t tiny:1 .
                 docker network create own
                 docker run --name once --network own -v data:/data app \\
                   sh -c 'cat /stamp /source; ls /data; touch /data/old' >> $TRACE
@@ -191,6 +196,21 @@ class Life(job_docker.DockerCase, terminal.Terminal):
             self.run_it("-s", "WORD=open-sesame", status=1, trace=["ran"])
             self.assertEqual(self.stored_files_with("open-sesame"), [])
 
+    def test_a_containers_secret_goes_with_a_killed_run(self):
+        self.script("docker run -d -e WORD tiny:1 sleep 300; note started; sleep 300", keys="env: {WORD: '${{ secrets.WORD }}'}")
+        run = self.start("-s", "WORD=open-sesame")
+        self.wait_for("started")
+        self.assertNotEqual(self.stored_files_with("open-sesame"), [])
+        self.send(run, signal.SIGKILL)
+        self.wait_until(lambda: not self.mounts_left(), "nothing of the job runs")
+        self.assertEqual(self.stored_files_with("open-sesame"), [])
+
+        storage, = self.state.glob("work/*/*/job/engine/root/storage")
+        (storage / "left").write_text("open-sesame")  # as after a power cut
+        self.script("true")
+        self.run_it()
+        self.assertEqual(self.stored_files_with("open-sesame"), [])
+
     def test_the_default_network_leads_out_with_and_without_published_ports(self):
         out = f"wget -qO- {engine_host.OUTSIDE}:8000"
         self.script(f"""
@@ -212,8 +232,50 @@ class Life(job_docker.DockerCase, terminal.Terminal):
             note "$(docker run --rm --network own tiny:1 wget -qO- web)" """)
         self.run_it(trace=["page"])
 
+    def test_a_kept_job_whose_image_is_gone_says_what_to_do(self):
+        self.script("docker create tiny:1; false")
+        self.run_it(status=1)
+        self.wfrun("images", "rm", "tiny:1")
+        self.wfrun("shell", "--", "docker", "ps", status=1, has=["has been removed or replaced", "wfrun rerun --failed"])
+
+
+class Gaps(MachineCase):
+    def assert_both_say(self, cause, fix, status=1):
+        check, = (check for check in self.json("doctor") if check["name"] == "job-docker")
+        self.assertIn(cause, check["detail"])
+        self.assertIn(fix, check["fix"])
+        self.script("docker network create own")
+        self.run_it(status=status, has=[f"{check['detail'].partition(', since ')[2]}; {check['fix']}"])
+
     def test_a_missing_program_is_named_with_its_package(self):
-        self.script("docker ps")
-        for program, words in ("podman", "sudo apt install podman"), ("docker", "sudo apt install docker.io"):
+        for program, cause, package in ("podman", "podman is", "podman"), ("docker", "docker command is", "docker.io"):
             self.change_machine(f"while path=$(which {program}); do mount --bind /dev/null $path; done")
-            self.run_it(status=1, has=[words])
+            self.assert_both_say(f"{cause} not installed", f"install {package}")
+
+    def test_podmans_script_is_no_client(self):
+        self.change_machine("""printf '#!/bin/sh\\necho Emulate Docker CLI using podman.\\n' > ../script
+                               chmod 755 ../script; mount --bind ../script $(which docker)""")
+        self.assert_both_say("only a script for podman", "apt remove podman-docker")
+
+    def test_networks_need_netavark_or_cni_and_names_need_aardvark(self):
+        self.change_machine("mount --bind /dev/null /usr/lib/podman/netavark; mount -t tmpfs none /usr/lib/cni")
+        self.assert_both_say("need netavark", "install podman runc netavark")
+        self.change_machine("mount --bind /dev/null /usr/lib/podman/aardvark-dns")
+        self.assert_both_say("cannot find each other by name", "install netavark aardvark-dns", status=0)
+
+    def test_the_state_folder_cannot_be_on_an_overlay(self):
+        self.sh("mkdir ../lower ../upper ../work ../merged")
+        self.change_machine("cd ..; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none merged; cd repo")
+        self.env["WFRUN_HOME"] = str(self.scratch / "merged/state")
+        self.assert_both_say("on an overlay", "set WFRUN_HOME")
+
+
+class GapsAsRoot(MachineCase):
+    variant = "root"
+
+    def test_the_state_folder_must_allow_idmapped_mounts(self):
+        self.assertEqual([check["ok"] for check in self.json("doctor") if check["name"] == "job-docker"], [True])
+        self.change_machine(f"mount -t ramfs none {self.state}")
+        self.wfrun("doctor", has=["idmapped mounts", "run wfrun as an ordinary user, or set WFRUN_HOME"])
+        self.script("docker ps")
+        self.run_it(status=1, has=["idmapped mounts", "run wfrun as an ordinary user, or set WFRUN_HOME"])

@@ -6,6 +6,7 @@
 #include "cli/console/output.h"
 #include "container/builtin.h"
 #include "container/docker.h"
+#include "container/engine_box.h"
 #include "job/docker/docker.h"
 #include "process/cgroup.h"
 #include "process/child.h"
@@ -143,16 +144,28 @@ static bool is_installed(const check_list *list, const char *name)
 }
 
 /* Checks what a step's `docker` needs, in the order in which its first call would find the gaps. */
+static int probe_job_engine(const check_list *list, wf_error *why)
+{
+    const wf_value *env = wf_engine_environment(list->engine);
+    const char *client;
+    const char *folder = wf_path_join(list->arena, wf_engine_store(list->engine)->state, "work");
+    while (!wf_is_folder(folder) && strlen(folder) > 1)
+        folder = wf_path_parent(list->arena, folder);
+    WF_TRY(wf_job_docker_check_client(&client, list->arena, &wf_host_fs, env, why));
+    WF_TRY(wf_job_docker_check(env, folder, why));
+    return wf_engine_box_probe(folder, why);
+}
+
 static void check_job_engine(const check_list *list, bool has_sandbox, bool has_subids)
 {
-    const char *effect = "jobs cannot use docker";
     wf_error why;
     if (!has_sandbox)
         add_check(list, "job-docker", "needs namespaces and overlay", "mend those first");
-    else if (!is_installed(list, "docker"))
-        add_gap(list, "job-docker", effect, WF_NO_DOCKER_CLIENT);
-    else if (wf_job_docker_check(wf_engine_environment(list->engine), &why) < 0)
-        add_gap(list, "job-docker", effect, why.message);
+    else if (probe_job_engine(list, &why) < 0)
+        add_gap(list, "job-docker", "jobs cannot use docker", why.message);
+    else if (wf_job_docker_check_names(wf_engine_environment(list->engine), &why) < 0)
+        add_gap(list, "job-docker", "jobs can use docker, but containers cannot find each other by name",
+                why.message);
     else if (!has_subids)
         add_check(list, "job-docker", "jobs can use docker, but its containers have only the user root",
                   "mend the subuids");

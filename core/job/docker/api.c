@@ -17,8 +17,13 @@ int wf_job_docker_connect(int *out, wf_job_run *job, wf_error *err)
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", job->docker.socket_file);
     /* It must not wait for an engine that has stopped accepting. */
     WF_AUTO_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0 || fcntl(fd, F_SETFL, 0) < 0)
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0 || fcntl(fd, F_SETFL, 0) < 0) {
+        if (errno == ECONNREFUSED)
+            return wf_fail(err, WF_ESYSTEM,
+                           "the job's Docker engine has crashed or was killed, as when memory runs out; "
+                           "`wfrun rerun --failed` gives the job a new one");
         return wf_fail_errno(err, "reach the job's engine");
+    }
     *out = wf_take_fd(&fd);
     return WF_OK;
 }

@@ -81,6 +81,11 @@ wf_docker_filter wf_docker_filter_wait;
 /* Notes whether a request to create a container, or a command in one, holds a secret. */
 wf_docker_filter wf_docker_filter_secrets;
 
+/* requirements.c */
+
+/* Warns at the first new network if its containers will not find each other by name. */
+wf_docker_filter wf_docker_filter_network;
+
 /* listing.c */
 
 /* The filter of GET /containers/json. */

@@ -6,6 +6,7 @@
  * not: they get images through wfrun's store, and give containers the job's devices.
  *
  *   engine.c             starts and ends the engine
+ *   requirements.c       what the engine needs of this machine
  *   settings.h           podman's configuration
  *   secrets.c            keeps containers' secrets out of a kept job
  *   api.c                wfrun's own calls of the engine's API
@@ -31,11 +32,8 @@ struct wf_step_ref;
 /* The job's address as its containers see it, which is where they would find a hosted runner. */
 #define WF_DOCKER_GATEWAY "172.17.0.1"
 
-#define WF_NO_DOCKER_CLIENT "the docker command is not installed; run `sudo apt install docker.io`"
-
 /* A job's engine. Initialise it with WF_JOB_DOCKER_INIT. */
 typedef struct wf_job_docker {
-    bool is_offered; /* the job has a socket, behind which the engine starts */
     struct wf_relay *relay;
 
     pthread_mutex_t lock;
@@ -53,7 +51,8 @@ typedef struct wf_job_docker {
     struct wf_podman_store *images; /* wfrun's images, as the engine sees them */
 
     wf_image_ledger ledger;
-    atomic_bool holds_secret; /* a container was given one */
+    bool holds_secret; /* a container was given one; under the lock */
+    atomic_bool has_warned_of_names;
 } wf_job_docker;
 
 #define WF_JOB_DOCKER_INIT                                                                                   \
@@ -66,21 +65,33 @@ typedef struct wf_job_docker {
 
 /* Says whether a job gets an engine of its own. Its `container` must have been read. */
 bool wf_job_docker_applies(const struct wf_job_run *job);
-/* Fails, with the command that mends it, if this machine lacks a program that the engine needs. `env` is what
- * steps inherit. */
-WF_MUST_USE int wf_job_docker_check(const wf_value *env, wf_error *err);
+/* Adds to the mounts of a job's sandbox what hides a `docker` that would not reach the engine. */
+WF_MUST_USE int wf_job_docker_cover_client(wf_mounts *mounts, const struct wf_job_run *job, wf_error *err);
 /* Makes the socket in a job's sandbox, which has just opened. */
 WF_MUST_USE int wf_job_docker_offer(struct wf_job_run *job, wf_error *err);
 /* Starts the engine unless it runs. A failure names the cause and what mends it. Any thread. */
 WF_MUST_USE int wf_job_docker_start(struct wf_job_run *job, wf_error *err);
-/* Ends the relay, the engine and all its containers. Call it before the sandbox is stopped. */
+/* Ends the relay and its threads, which use the job's forwarder and leases. The engine runs on. */
+void wf_job_docker_withdraw(struct wf_job_run *job);
+/* Ends the engine and all its containers. Call it after that, and before the sandbox is stopped. */
 WF_MUST_USE int wf_job_docker_close(struct wf_job_run *job, wf_error *err);
+
+/* requirements.c. A failure is the cause, a semicolon, and what mends it. `env` is what steps inherit. */
+
+/* Fails unless `files` has a client on the PATH that would reach the engine. *program is what `docker` is
+ * there, or NULL with WF_ENOTFOUND. Any other failure is WF_EINVAL. */
+WF_MUST_USE int wf_job_docker_check_client(const char **program, wf_arena *arena, const wf_fs *files,
+                                           const wf_value *env, wf_error *err);
+/* Fails if this machine lacks a program that the engine needs, or if its data cannot be below `folder`. */
+WF_MUST_USE int wf_job_docker_check(const wf_value *env, const char *folder, wf_error *err);
+/* Fails if the containers of a network could not find each other by name. */
+WF_MUST_USE int wf_job_docker_check_names(const wf_value *env, wf_error *err);
 
 /* secrets.c */
 
 /* Removes all containers and what the engine has stored of them, if one was given a secret: the engine's
- * folder may be kept. Call it last before the engine is closed. */
-WF_MUST_USE int wf_docker_forget_secrets(struct wf_job_run *job, wf_error *err);
+ * folder may be kept. If that fails, the folder stays marked for wf_remove_engine_with_secrets. */
+void wf_docker_forget_secrets(struct wf_job_run *job);
 
 /* api.c. The engine must run. Any thread. */
 

@@ -1,8 +1,10 @@
 /* Starts and ends a job's engine. */
 #include "image/podman_store.h"
+#include "job/docker/image_filters.h"
 #include "job/docker/relay.h"
 #include "job/docker/settings.h"
 #include "job/internal.h"
+#include "net/url.h"
 #include "process/subids.h"
 
 #include <stdio.h>
@@ -10,36 +12,19 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-/* The engine's folder, and those in it. With a `root` it is one more part of the sandbox's layer, and is kept
- * as the others are. */
-#define FOLDER "job/engine"
+/* In the engine's folder. With a `root` that is one more part of the sandbox's layer, and is kept as the
+ * others are. */
 #define DATA "root"
 #define IMAGES "images"
 
 /* Gives podman its socket as systemd would, so that nothing has to wait for one to appear. */
 #define SERVICE "exec 3<&0 </dev/null; LISTEN_PID=$$ LISTEN_FDS=1 exec podman system service --time 0"
-#define INSTALL "run `sudo apt install podman runc netavark aardvark-dns catatonit iptables`"
-
-/* In the place of a client that this machine lacks. */
-static const char no_client[] = "#!/bin/sh\necho '::error::" WF_NO_DOCKER_CLIENT "' >&2\nexit 127\n";
 
 enum { START_LIMIT_MS = 120000, MAX_LOG = 1 << 16 };
 
 bool wf_job_docker_applies(const wf_job_run *job)
 {
     return !job->places.trusted && !job->places.container && !job->config->allow_docker;
-}
-
-int wf_job_docker_check(const wf_value *env, wf_error *err)
-{
-    WF_AUTO_ARENA wf_arena arena = {0};
-    const char *path = wf_podman_search_path(&arena, env);
-    if (!wf_find_program(&arena, &wf_host_fs, path, "podman"))
-        return wf_fail(err, WF_ENOTFOUND, "podman is not installed; " INSTALL);
-    if (!wf_find_program(&arena, &wf_host_fs, path, "iptables") &&
-        !wf_find_program(&arena, &wf_host_fs, path, "nft"))
-        return wf_fail(err, WF_ENOTFOUND, "podman's networks need iptables; " INSTALL);
-    return wf_arena_check(&arena, err);
 }
 
 /* Listens on a new socket in a box, which all its users may reach, and gives the socket's file. No command
@@ -65,16 +50,40 @@ static int listen_in(int *out, int *file, wf_box *box, const char *path, wf_erro
     return WF_OK;
 }
 
+/* Gives a command for the place of `docker`, which says why that cannot be used. */
+static const char *failing_client(wf_arena *arena, const wf_error *why)
+{
+    return wf_format(arena, "#!/bin/sh\necho '::error::%s' >&2\nexit 127\n", why->message);
+}
+
+int wf_job_docker_cover_client(wf_mounts *mounts, const wf_job_run *job, wf_error *err)
+{
+    wf_arena *arena = mounts->arena;
+    const char *client;
+    wf_error why;
+    if (wf_job_docker_check_client(&client, arena, &wf_host_fs, job->places.env, &why) != WF_EINVAL)
+        return WF_OK;
+    const char *file = wf_path_join(arena, job->places.layers, "no-client");
+    const char *script = failing_client(arena, &why);
+    wf_mounts_add(mounts, WF_READ_ONLY, file, wf_real_path(arena, client));
+    WF_TRY(wf_arena_check(arena, err));
+    WF_TRY(wf_make_folders(job->places.layers, 0700, err));
+    WF_TRY(wf_write_file(file, wf_span_of(script), err));
+    return chmod(file, 0755) < 0 ? wf_fail_errno(err, "write %s", file) : WF_OK;
+}
+
 int wf_job_docker_offer(wf_job_run *job, wf_error *err)
 {
-    wf_job_docker *docker = &job->docker;
+    WF_AUTO_ARENA wf_arena arena = {0};
     wf_box *sandbox = job->places.box;
-    if (!wf_find_program(&docker->arena, &sandbox->place.fs, wf_text_at(job->places.env, "PATH"), "docker"))
-        wf_box_write_script(sandbox, WF_BOX_TOOLS "/docker", no_client);
+    const char *client;
+    wf_error why;
+    if (wf_job_docker_check_client(&client, &arena, &sandbox->place.fs, job->places.env, &why) ==
+        WF_ENOTFOUND)
+        wf_box_write_script(sandbox, WF_BOX_TOOLS "/docker", failing_client(&arena, &why));
     int listener;
     WF_TRY(listen_in(&listener, NULL, sandbox, WF_DOCKER_SOCKET, err));
-    docker->is_offered = true;
-    return wf_relay_start(&docker->relay, job, listener, err);
+    return wf_relay_start(&job->docker.relay, job, listener, err);
 }
 
 /* Lists the stored images for the engine, and lends it those under what it has kept from an earlier run. */
@@ -96,8 +105,12 @@ static int open_images(wf_job_run *job, const wf_images *images, wf_error *err)
 static int open_images_or_start_afresh(wf_job_run *job, const wf_images *images, wf_error *err)
 {
     int status = open_images(job, images, err);
-    if (status != WF_ENOTFOUND || job->checkpoints.resumed)
+    if (status != WF_ENOTFOUND)
         return status;
+    if (job->checkpoints.resumed)
+        return wf_fail(err, status,
+                       "an image that it used has been removed or replaced since; "
+                       "`wfrun rerun --failed` runs it from the start");
     wf_podman_store_close(job->docker.images);
     job->docker.images = NULL;
     WF_TRY(wf_remove_owned(job->docker.folder, err));
@@ -156,7 +169,28 @@ static int start_service(wf_job_run *job, const wf_stop *stop, wf_error *err)
     return WF_OK;
 }
 
-/* Removes all but the images from the engine of a warm machine, so that names are free and volumes empty. */
+/* Takes the names off the images that podman holds itself, which stay as its build cache. */
+static int untag_own_images(wf_job_run *job, const wf_stop *stop, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_step_ref caller = {.job = job, .stop = stop};
+    const char *filters = wf_url_escape(&arena, "{\"readonly\":[\"false\"]}", "");
+    wf_docker_api_call call = {.method = "GET",
+                               .target =
+                                   wf_format(&arena, "/v4.0.0/libpod/images/json?all=1&filters=%s", filters),
+                               .stop = stop};
+    const wf_value *images;
+    WF_TRY(wf_job_docker_call(&images, &arena, job, &call, err));
+    WF_EACH(image, images) {
+        if (wf_value_count(wf_value_get(image->value, "Names")))
+            WF_TRY(wf_docker_untag(&caller, wf_url_escape(&arena, wf_text_at(image->value, "Id"), ""), NULL,
+                                   err));
+    }
+    return WF_OK;
+}
+
+/* Leaves only the build cache in the engine of a warm machine, so that names are free, volumes are empty, and
+ * no tag of an earlier run's stands in for a registry's image. */
 static int prune(wf_job_run *job, const wf_stop *stop, wf_error *err)
 {
     static const char *const targets[] = {"/containers/prune", "/v4.0.0/libpod/volumes/prune",
@@ -166,7 +200,7 @@ static int prune(wf_job_run *job, const wf_stop *stop, wf_error *err)
         wf_docker_api_call call = {.method = "POST", .target = targets[i], .stop = stop};
         WF_TRY(wf_job_docker_call(NULL, &arena, job, &call, err));
     }
-    return WF_OK;
+    return untag_own_images(job, stop, err);
 }
 
 static int start(wf_job_run *job, wf_error *err)
@@ -175,8 +209,8 @@ static int start(wf_job_run *job, wf_error *err)
     const wf_value *env = job->config->machine_env;
     /* A cancel does not end this, since the job's always() steps need the engine too. */
     wf_stop stop = {.outer = &job->limit, .reason = WF_TIMED_OUT, .time = wf_now() + START_LIMIT_MS};
-    WF_TRY(wf_job_docker_check(env, err));
-    docker->folder = wf_path_join(&docker->arena, job->places.layers, FOLDER);
+    WF_TRY(wf_job_docker_check(env, job->places.layers, err));
+    docker->folder = wf_path_join(&docker->arena, job->places.layers, WF_ENGINE_LAYER);
     bool is_warm = wf_exists(docker->folder) && !job->checkpoints.resumed;
     WF_TRY(open_box(job, &stop, err));
     WF_TRY(wf_network_add_local_address(&job->places.network, WF_DOCKER_GATEWAY, err));
@@ -202,14 +236,22 @@ int wf_job_docker_start(wf_job_run *job, wf_error *err)
     return status;
 }
 
+void wf_job_docker_withdraw(wf_job_run *job)
+{
+    wf_relay_end(job->docker.relay);
+    job->docker.relay = NULL;
+}
+
 int wf_job_docker_close(wf_job_run *job, wf_error *err)
 {
     wf_job_docker *docker = &job->docker;
-    wf_relay_end(docker->relay);
     int status = WF_OK;
+    wf_docker_forget_secrets(job);
     if (docker->box)
         status = docker->box->place.close(&docker->box->place, err);
     wf_podman_store_close(docker->images);
+    if (docker->folder && status == WF_OK)
+        status = wf_remove_engine_with_secrets(job->places.layers, err);
     wf_close(&docker->service);
     wf_close(&docker->socket_file);
     wf_arena_free(&docker->ledger.arena);

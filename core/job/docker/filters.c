@@ -21,15 +21,16 @@ static const struct {
 } filters[] = {
     {"*", "*", wf_docker_filter_images},
     {"POST", "/containers/create", wf_docker_filter_create},
-    {"POST", "/containers/create", wf_docker_filter_secrets},
+    {"POST", "*/containers/create", wf_docker_filter_secrets}, /* also in podman's own API */
     {"POST", "/containers/*/exec", wf_docker_filter_exec},
-    {"POST", "/containers/*/exec", wf_docker_filter_secrets},
+    {"POST", "*/containers/*/exec", wf_docker_filter_secrets},
     {"POST", "/containers/*/start", wf_docker_filter_start},
     {"POST", "/containers/*/restart", wf_docker_filter_stop},
     {"POST", "/containers/*/stop", wf_docker_filter_stop},
     {"POST", "/containers/*/attach", wf_docker_filter_attach},
     {"POST", "/containers/*/wait", wf_docker_filter_wait},
     {"GET", "/containers/json", wf_docker_filter_list},
+    {"POST", "/networks/create", wf_docker_filter_network},
     {"*", "/_ping", name_the_system},
 };
 

@@ -49,7 +49,7 @@ wf_registry_place wf_docker_registry_place(const wf_step_ref *caller, const char
 
 static bool is_forwarded(const void *forwarder, const char *address, uint16_t port)
 {
-    return wf_forwarder_leads_to(forwarder, address, port);
+    return wf_forwarder_leads_to((wf_forwarder *)forwarder, address, port);
 }
 
 wf_net wf_docker_guarded_net(const wf_job_run *job)

@@ -97,7 +97,11 @@ const char *wf_podman_find_helper(wf_arena *arena, const wf_value *env, const ch
     if (!podman)
         return NULL;
     const char *prefix = wf_path_parent(arena, wf_path_parent(arena, wf_real_path(arena, podman)));
-    const char *folders = wf_format(arena, "%s/libexec/podman:%s/lib/podman", prefix, prefix);
+    const char *folders =
+        wf_format(arena,
+                  "%s/libexec/podman:%s/lib/podman:/usr/local/libexec/podman:/usr/local/lib/podman:"
+                  "/usr/libexec/podman:/usr/lib/podman",
+                  prefix, prefix);
     return wf_find_program(arena, &wf_host_fs, folders, name);
 }
 

@@ -199,11 +199,10 @@ int wf_job_close_places(wf_job_run *job, wf_error *err)
 {
     wf_job_places *places = &job->places;
     int status = WF_OK;
+    wf_job_docker_withdraw(job);
     wf_forwarder_free(&places->forwarder);
     stop_containers(&status, job, err);
     wf_error cause;
-    if (wf_docker_forget_secrets(job, &cause) < 0)
-        keep_first_error(&status, &cause, err);
     if (wf_job_docker_close(job, &cause) < 0)
         keep_first_error(&status, &cause, err);
     if (places->box && !places->container) {

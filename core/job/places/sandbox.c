@@ -152,6 +152,8 @@ static int add_mounts(wf_box_spec *spec, wf_value *env, wf_job_run *job, wf_erro
     hide_private_folders(&spec->mounts, job);
     WF_TRY(wf_tool_cache_mount(spec, job, err));
     wf_mount_engines(&spec->mounts, env, job->config, false);
+    if (wf_job_docker_applies(job))
+        WF_TRY(wf_job_docker_cover_client(&spec->mounts, job, err));
     wf_mounts_mask_sockets(&spec->mounts, "/", "/");
     if (!job->lease)
         return WF_OK;

@@ -5,6 +5,9 @@
 #include "process/supervisor/internal.h"
 
 #include <dirent.h>
+#include <ftw.h>
+
+enum { OPEN_FOLDERS = 32 };
 
 static struct {
     char folder[PATH_MAX]; /* "" for none */
@@ -47,10 +50,23 @@ static void remove_files(const char *folder)
     closedir(entries);
 }
 
+static int remove_file(const char *path, const struct stat *info, int kind, struct FTW *where)
+{
+    (void)info;
+    (void)where;
+    if (kind == FTW_F)
+        unlink(path);
+    return 0;
+}
+
 void remove_scripts(bool is_asked)
 {
-    bool are_needed = is_asked && scripts.use == WF_SCRIPTS_SHARED;
-    if (*scripts.folder && !are_needed && is_still_the_jobs(scripts.folder))
-        remove_files(scripts.folder);
+    bool are_needed = is_asked && scripts.use != WF_SCRIPTS_OWN;
+    if (*scripts.folder && !are_needed && is_still_the_jobs(scripts.folder)) {
+        if (scripts.use == WF_SCRIPTS_TREE)
+            nftw(scripts.folder, remove_file, OPEN_FOLDERS, FTW_PHYS | FTW_MOUNT);
+        else
+            remove_files(scripts.folder);
+    }
     *scripts.folder = '\0';
 }
