@@ -1,8 +1,7 @@
-/* Reads and copies a build's context. Nothing is unpacked. */
+/* Reads a file of a build's context. Nothing is unpacked. */
 #include "base/path.h"
 #include "image/dockerfile.h"
 #include "image/layer_stream.h"
-#include "image/tar_writer.h"
 
 #include <unistd.h>
 
@@ -78,50 +77,4 @@ int wf_build_context_read(wf_span *out, wf_arena *arena, int fd, const char *pat
             return status;
     }
     return wf_fail(err, WF_EINVAL, "more than %d links lead to %s", MAX_LINKS, path);
-}
-
-static int copy_entry(wf_tar_writer *writer, wf_tar *tar, struct archive_entry *entry, wf_error *err)
-{
-    struct archive_entry *copy =
-        wf_tar_begin(writer, dl_archive_entry_pathname(entry), (uint64_t)dl_archive_entry_size(entry));
-    dl_archive_entry_set_mode(copy, dl_archive_entry_mode(entry));
-    dl_archive_entry_set_mtime(copy, dl_archive_entry_mtime(entry), 0);
-    if (dl_archive_entry_hardlink(entry))
-        dl_archive_entry_copy_hardlink(copy, dl_archive_entry_hardlink(entry));
-    else if (dl_archive_entry_symlink(entry))
-        dl_archive_entry_copy_symlink(copy, dl_archive_entry_symlink(entry));
-    WF_TRY(wf_tar_put_header(writer, err));
-    for (;;) {
-        char block[1 << 16];
-        la_ssize_t length = dl_archive_read_data(tar->entries, block, sizeof block);
-        if (length < 0)
-            return wf_fail(err, WF_EINVAL, "the context ends too soon");
-        if (length == 0)
-            return WF_OK;
-        WF_TRY(wf_stop_fail(tar->stop, err));
-        WF_TRY(wf_tar_put_bytes(writer, (wf_span){block, (size_t)length}, err));
-    }
-}
-
-static int copy_entries(int to, wf_tar *tar, wf_error *err)
-{
-    WF_AUTO_TAR_WRITER wf_tar_writer writer = {0};
-    WF_TRY(wf_tar_writer_open(&writer, to, false, err));
-    for (;;) {
-        struct archive_entry *entry;
-        WF_TRY(wf_tar_next(&entry, tar, err));
-        if (!entry)
-            return wf_tar_writer_finish(&writer, err);
-        WF_TRY(copy_entry(&writer, tar, entry, err));
-    }
-}
-
-int wf_build_context_copy_as_root(int fd, int to, const wf_stop *stop, wf_error *err)
-{
-    wf_tar tar = {0};
-    int status = open_context(&tar, fd, stop, err);
-    if (status == WF_OK)
-        status = copy_entries(to, &tar, err);
-    wf_tar_close(&tar);
-    return status;
 }

@@ -23,5 +23,3 @@ const wf_value *wf_dockerfile_images(bool *is_complete, wf_arena *arena, const w
  * links within the archive. WF_ENOTFOUND if there is no such file. */
 WF_MUST_USE int wf_build_context_read(wf_span *out, wf_arena *arena, int fd, const char *path,
                                       const wf_stop *stop, wf_error *err);
-/* Copies such a context to the file `to`, uncompressed and with every entry root's. */
-WF_MUST_USE int wf_build_context_copy_as_root(int fd, int to, const wf_stop *stop, wf_error *err);

@@ -1,6 +1,7 @@
 /* Gets the images that a build needs, before podman looks for them. */
 #include "base/json.h"
 #include "image/dockerfile.h"
+#include "image/tar_copy.h"
 #include "job/docker/image_filters.h"
 #include "job/internal.h"
 
@@ -107,7 +108,7 @@ static int give_context_to_root(const wf_docker_request *request, int context, w
 {
     WF_AUTO_FD int copy = -1;
     WF_TRY(wf_open_nameless_file(&copy, request->job->docker.folder, err));
-    if (wf_build_context_copy_as_root(context, copy, request->stop, err) < 0)
+    if (wf_tar_copy_as_root(context, copy, NULL, request->stop, err) < 0)
         return wf_wrap(err, "cannot read the build's context");
     if (dup3(copy, context, O_CLOEXEC) < 0)
         return wf_fail_errno(err, "replace the build's context");

@@ -90,3 +90,8 @@ wf_docker_filter wf_docker_filter_network;
 
 /* The filter of GET /containers/json. */
 wf_docker_filter wf_docker_filter_list;
+
+/* archive.c */
+
+/* The filter of GET /containers/NAME/archive. */
+wf_docker_filter wf_docker_filter_archive;

@@ -29,6 +29,7 @@ static const struct {
     {"POST", "/containers/*/stop", wf_docker_filter_stop},
     {"POST", "/containers/*/attach", wf_docker_filter_attach},
     {"POST", "/containers/*/wait", wf_docker_filter_wait},
+    {"GET", "/containers/*/archive", wf_docker_filter_archive},
     {"GET", "/containers/json", wf_docker_filter_list},
     {"POST", "/networks/create", wf_docker_filter_network},
     {"*", "/_ping", name_the_system},

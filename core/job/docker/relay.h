@@ -46,6 +46,9 @@ WF_MUST_USE int wf_docker_request_json(wf_value **out, wf_docker_request *reques
 /* Answers in the engine's place, with the status 200 and one more line of a stream of JSON values. With NULL
  * it sends only the head. Any thread may, one at a time. */
 void wf_docker_request_answer(wf_docker_request *request, const wf_value *line);
+/* Answers in the engine's place, with the status 200, `headers` that each have their CRLF, and a whole file.
+ */
+void wf_docker_request_answer_file(wf_docker_request *request, const char *headers, int file);
 /* Answers in the engine's place that the connection is upgraded, and ends it. */
 void wf_docker_request_answer_upgrade(wf_docker_request *request);
 /* Puts a few header lines, each with its CRLF, before the headers of the engine's answer. */

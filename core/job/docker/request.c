@@ -174,6 +174,22 @@ void wf_docker_request_answer(wf_docker_request *request, const wf_value *line)
     send_to_client(connection, &text);
 }
 
+void wf_docker_request_answer_file(wf_docker_request *request, const char *headers, int file)
+{
+    WF_AUTO_BUF wf_buf text = {0};
+    request->connection->is_answered = true;
+    wf_buf_printf(&text, "HTTP/1.1 200 OK\r\n%sContent-Length: %" PRId64 "\r\nConnection: close\r\n\r\n",
+                  headers, (int64_t)lseek(file, 0, SEEK_END));
+    lseek(file, 0, SEEK_SET);
+    while (text.len && wf_stop_check(request->stop) == WF_GO_ON) {
+        send_to_client(request->connection, &text);
+        wf_buf_resize(&text, 0);
+        char *room = wf_buf_reserve(&text, BLOCK_SIZE);
+        ssize_t count = room ? read(file, room, BLOCK_SIZE) : 0;
+        wf_buf_resize(&text, (size_t)WF_MAX(count, 0));
+    }
+}
+
 void wf_docker_request_answer_upgrade(wf_docker_request *request)
 {
     request->connection->is_answered = true;
