@@ -76,7 +76,8 @@ class Clients(job_docker.DockerCase):
             status run --rm --gpus all tiny:1 true
             status run --rm --device /dev/made-up tiny:1 true
             status run --rm --mount type=bind,source=/tmp/absent,target=/w tiny:1 true
-            status run --rm --privileged --ipc host --shm-size 1g --memory 1g --ulimit memlock=-1 tiny:1 ls -d /sys/kernel
+            status run --rm --privileged --ipc host --shm-size 1g --memory 1g --ulimit memlock=-1 \\
+              --cgroup-parent /docker/buildx --oom-score-adj -500 tiny:1 ls -d /sys/kernel
             note $(docker ps --all --format '{{.Names}}')""")
         self.run_it(has=["does not apply --memory", "does not apply --ulimit"])
         for line, pattern in zip(self.trace(), [
@@ -99,6 +100,26 @@ class Clients(job_docker.DockerCase):
             docker stop c; wait
             note $(docker wait c) $(cat log)""")
         self.run_it(trace=["9", "5 first last"])
+
+    def test_cp_puts_a_folders_content_into_a_new_or_an_old_folder(self):
+        self.script("""
+            docker run --name c --network none tiny:1 sh -c 'mkdir -p /out/sub /empty; cd /out; seq 50000 > a.txt
+              chmod 755 a.txt; ln a.txt sub/.hard; ln -s a.txt soft; touch grüße'
+            mkdir -p copies/old; cd copies
+            docker cp c:/out/. new; docker cp c:/out/./ old; docker cp c:/empty/. empty
+            diff -r new old; seq 50000 | cmp - new/sub/.hard
+            note $(ls) / $(find new -mindepth 1 -printf '%P:%y\\n' | LC_ALL=C sort) $(stat -c %a new/a.txt)
+            status docker cp c:/absent/. none""")
+        self.run_it()
+        self.assertEqual(self.trace()[0], "empty new old / a.txt:f grüße:f soft:l sub/.hard:f sub:d 755")
+        self.assertRegex(self.trace()[1], "^1 .*(no such file|Could not find)")
+
+    def test_the_choice_of_builders_holds_under_sudo_too(self):
+        self.script("""
+            note $(sudo printenv DOCKER_BUILDKIT)
+            cd "$(sudo printenv BUILDX_CONFIG)"; touch .lock instances/other
+            note $(python3 -c 'import json; print(json.load(open("instances/default"))["Nodes"][0]["DriverOpts"])')""")
+        self.run_it(trace=["0", "{'default-load': 'true', 'network': 'host'}"])
 
     def test_a_health_check_takes_from_the_image_what_the_flags_leave_out(self):
         self.script("""

@@ -73,7 +73,7 @@ static void drop_limits(const wf_creation *creation)
     static const char *const limits[][2] = {{"Memory", "--memory"},          {"MemorySwap", NULL},
                                             {"NanoCpus", "--cpus"},          {"CpuQuota", "--cpu-quota"},
                                             {"CpusetCpus", "--cpuset-cpus"}, {"PidsLimit", "--pids-limit"},
-                                            {"Ulimits", "--ulimit"}};
+                                            {"Ulimits", "--ulimit"},         {"CgroupParent", NULL}};
     const wf_docker_request *request = creation->request;
     for (size_t i = 0; i < WF_COUNT(limits); i++) {
         const char *key = limits[i][0], *flag = limits[i][1];
@@ -84,6 +84,8 @@ static void drop_limits(const wf_creation *creation)
         if (flag && !(atomic_fetch_or(&request->containers->warned, 1U << i) & 1U << i))
             wf_job_warn_routinely(request->job, "the job's Docker engine does not apply %s", flag);
     }
+    if (wf_number_at(creation->host, "OomScoreAdj") < 0) /* only the machine's root may lower it */
+        wf_set(creation->arena, creation->host, "OomScoreAdj", NULL);
 }
 
 static void resolve_host_gateway(const wf_creation *creation)

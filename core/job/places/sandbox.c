@@ -1,6 +1,7 @@
 /* Opens a job's sandbox, with the variables and folders of a hosted runner. */
 #include "container/builtin.h"
 #include "container/sandbox/system.h"
+#include "job/docker/builders.h"
 #include "job/internal.h"
 #include "job/places/packages.h"
 #include "job/places/user_files.h"
@@ -76,10 +77,8 @@ static void set_runner_variables(wf_arena *arena, wf_value *env, const wf_job_ru
     wf_set_text(arena, env, "PATH",
                 wf_format(arena, WF_RUNNER_HOME "/.local/bin:" WF_RUNNER_HOME "/.cargo/bin:%s:" WF_BOX_TOOLS,
                           wf_text_at(env, "PATH")));
-    /* Else Docker's client would leave builds to a container of BuildKit's, and the engine would not get
-     * them. */
-    if (wf_job_docker_applies(job) && !wf_find(env, "DOCKER_BUILDKIT"))
-        wf_set_text(arena, env, "DOCKER_BUILDKIT", "0");
+    if (wf_job_docker_applies(job))
+        wf_builders_set_variables(arena, env);
     /* A wfrun that a step starts cannot write to this one's folders. */
     wf_set_text(arena, env, "WFRUN_HOME", wf_path_join(arena, job->view.work, "_wfrun/state"));
     wf_set_text(arena, env, "WFRUN_LEASES", wf_path_join(arena, job->view.work, "_wfrun/leases"));
@@ -219,5 +218,6 @@ int wf_job_open_sandbox(const wf_step_ref *caller, const wf_scope *scope, wf_err
     WF_TRY(wf_thread_start(&thread, make_network, &order, err));
     int status = open_sandbox(caller, scope, &order.host, err);
     pthread_join(thread, NULL);
-    return status;
+    WF_TRY(status);
+    return wf_job_docker_applies(job) ? wf_builders_configure(job->places.box, err) : WF_OK;
 }

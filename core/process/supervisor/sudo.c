@@ -191,6 +191,8 @@ static bool is_kept(const request *asked, const char *name)
                                            "LC_*",
                                            "DEBIAN_FRONTEND",
                                            "ACCEPT_EULA",
+                                           "DOCKER_BUILDKIT",
+                                           "BUILDX_CONFIG",
                                            "Image*",
                                            "AGENT_TOOLSDIRECTORY",
                                            "*_proxy",
