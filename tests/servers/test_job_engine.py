@@ -112,7 +112,8 @@ class Life(MachineCase, terminal.Terminal):
         self.script("""
             docker ps; sudo true
             note $(docker run --rm --privileged --network host -v /:/host tiny:1 sh -c '
-              for try in 1 2; do umount -l /host/opt/action; cat /host/opt/action/.secrets; done; cat /host/opt/action/readme')""")
+              for try in 1 2; do umount -l /host/opt/action; cat /host/opt/action/.secrets; done
+              cat /host/opt/action/readme')""")
         self.run_it("--action", "acme/tool=/opt/action", trace=["public"])
 
     def test_two_cells_use_one_name_and_one_port(self):
