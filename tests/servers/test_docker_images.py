@@ -61,6 +61,14 @@ class Images(job_docker.DockerCase):
         self.run_it(*GRANT, trace=["second", "second"], has=["Downloaded newer image"])
         self.run_it(trace=["second", "second"], has=["without --host-port; using the stored copy"])
 
+    def test_an_image_has_its_indexs_digest_and_for_a_build_its_manifests_too(self):
+        image = self.publish("first")
+        index = self.host.run("skopeo", "inspect", "--raw", "--tls-verify=false", f"docker://{image}").stdout
+        digests = [oci.digest(index.encode()), json.loads(index)["manifests"][0]["digest"]]
+        show = f"note $(docker inspect -f '{{{{json .RepoDigests}}}}' {image} | grep -o 'sha256:[0-9a-f]*' | sort)"
+        self.script(f"docker pull {image}; {show}; echo FROM {image} | docker build -; {show}")
+        self.run_it(*GRANT, trace=[digests[0], " ".join(sorted(digests))])
+
     def test_each_platform_gets_its_own_image(self):
         image = self.publish("native")
         self.script(f"""

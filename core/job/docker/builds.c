@@ -1,6 +1,7 @@
 /* Gets the images that a build needs, before podman looks for them. */
 #include "base/json.h"
 #include "image/dockerfile.h"
+#include "image/podman_store.h"
 #include "image/tar_copy.h"
 #include "job/docker/image_filters.h"
 #include "job/internal.h"
@@ -61,7 +62,7 @@ int wf_docker_get_build_images(bool *is_complete, const wf_step_ref *caller,
         WF_TRY(get_image(&has_all, caller, build, image->value, err));
     if (is_complete)
         *is_complete = has_all;
-    return WF_OK;
+    return wf_podman_store_list_manifests(caller->job->docker.images, err);
 }
 
 static const char *parameter_or_null(const wf_docker_request *request, const char *name)
