@@ -18,6 +18,7 @@ typedef struct reader {
     wf_value *sources; /* of the latest stage */
     wf_value *numbers; /* a stage's name or number -> its number */
     size_t items;      /* how many variables and sources there have been */
+    bool has_here_document;
 } reader;
 
 /* Lines */
@@ -274,8 +275,10 @@ static void skip_here_document(reader *self, const char *word)
     for (wf_span line; end.len && take_line(&line, self);) {
         while (strips_tabs && line.len && *line.ptr == '\t')
             line = (wf_span){line.ptr + 1, line.len - 1};
-        if (wf_span_equal(line, end))
+        if (wf_span_equal(line, end)) {
+            self->has_here_document = true;
             return;
+        }
     }
 }
 
@@ -336,7 +339,7 @@ static const wf_value *needed_images(bool *is_complete, const reader *self, size
     return list;
 }
 
-const wf_value *wf_dockerfile_images(bool *is_complete, wf_arena *arena, const wf_build_spec *spec)
+static reader read_dockerfile(wf_arena *arena, const wf_build_spec *spec)
 {
     reader self = {.arena = arena,
                    .spec = spec,
@@ -352,7 +355,18 @@ const wf_value *wf_dockerfile_images(bool *is_complete, wf_arena *arena, const w
     set_platform_variables(&self, "TARGET", spec->platform);
     read_directives(&self);
     read_instructions(&self);
+    return self;
+}
 
+bool wf_dockerfile_has_here_document(wf_span dockerfile)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    return read_dockerfile(&arena, &(wf_build_spec){.dockerfile = dockerfile}).has_here_document;
+}
+
+const wf_value *wf_dockerfile_images(bool *is_complete, wf_arena *arena, const wf_build_spec *spec)
+{
+    reader self = read_dockerfile(arena, spec);
     *is_complete = self.items < MAX_ITEMS;
     if (!*is_complete || !self.sources || (spec->target && !wf_find(self.numbers, spec->target)))
         return wf_array(arena);

@@ -18,6 +18,8 @@ typedef struct wf_build_spec {
 /* Lists the images that the target and the stages under it name, each once, as {reference} with a `platform`
  * if one is asked for. *is_complete says whether all could be worked out. Check the arena afterwards. */
 const wf_value *wf_dockerfile_images(bool *is_complete, wf_arena *arena, const wf_build_spec *spec);
+/* Says whether an instruction has lines of its own, as in `RUN <<EOF`. */
+bool wf_dockerfile_has_here_document(wf_span dockerfile);
 
 /* Reads a file of a build's context, which is the tar archive in the file `fd`, compressed or not. It follows
  * links within the archive. WF_ENOTFOUND if there is no such file. */

@@ -114,6 +114,14 @@ class Clients(job_docker.DockerCase):
         self.assertEqual(self.trace()[0], "empty new old / a.txt:f grüße:f soft:l sub/.hard:f sub:d 755")
         self.assertRegex(self.trace()[1], "^1 .*(no such file|Could not find)")
 
+    def test_a_here_document_is_built_or_its_failure_explained(self):
+        self.script("""
+            if printf 'FROM tiny:1\\nRUN <<EOF\\necho made > /a\\nEOF\\n' | docker build -t here -; then
+              note $(docker run --rm --network none here cat /a)
+            fi""")
+        output = self.run_it()
+        self.assertTrue(self.trace() == ["made"] or "has a here-document (<<EOF)" in output, output)
+
     def test_the_choice_of_builders_holds_under_sudo_too(self):
         self.script("""
             note $(sudo printenv DOCKER_BUILDKIT)

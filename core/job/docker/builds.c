@@ -45,6 +45,22 @@ static int get_image(bool *is_complete, const wf_step_ref *caller, const wf_dock
     return WF_OK;
 }
 
+/* podman 4 takes a here-document's lines for instructions, and its error does not say so. */
+static int warn_of_here_document(const wf_step_ref *caller, wf_span dockerfile, wf_error *err)
+{
+    if (!wf_dockerfile_has_here_document(dockerfile))
+        return WF_OK;
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_docker_api_call call = {.method = "GET", .target = "/version", .stop = caller->stop};
+    const wf_value *engine;
+    WF_TRY(wf_job_docker_call(&engine, &arena, caller->job, &call, err));
+    if (wf_starts_with(wf_text_at(engine, "Version"), "4."))
+        wf_job_warn_routinely(caller->job,
+                              "a Dockerfile has a here-document (<<EOF), which podman 4 may not read. "
+                              "Install podman 5, or build it with `docker buildx build`");
+    return WF_OK;
+}
+
 int wf_docker_get_build_images(bool *is_complete, const wf_step_ref *caller,
                                const wf_docker_build_spec *build, wf_error *err)
 {
@@ -53,6 +69,7 @@ int wf_docker_get_build_images(bool *is_complete, const wf_step_ref *caller,
                           .arguments = build->arguments,
                           .target = build->target,
                           .platform = build->platform};
+    WF_TRY(warn_of_here_document(caller, build->dockerfile, err));
     bool has_all;
     const wf_value *images = wf_dockerfile_images(&has_all, &arena, &spec);
     WF_TRY(wf_arena_check(&arena, err));
