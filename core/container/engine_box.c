@@ -85,7 +85,10 @@ static void add_entry(opening *work)
     add(work, WF_DO_TAKE, 0, proc, NULL);
     for (size_t i = 0; i < work->mounts->count; i++) {
         const wf_mount *mount = &work->mounts->items[i];
-        add(work, WF_DO_TAKE, mount->kind == WF_WRITABLE ? 0 : WF_BIND_READ_ONLY, mount->source, NULL);
+        /* Only the box writes there, which can make no device. With a locked `nodev`, runc 1.1 could not give
+         * a build its read-only `RUN --mount`. */
+        add(work, WF_DO_TAKE, mount->kind == WF_WRITABLE ? WF_BIND_DEVICES : WF_BIND_READ_ONLY, mount->source,
+            NULL);
     }
     for (size_t i = 0; i < WF_COUNT(joined); i++)
         add(work, WF_DO_JOIN, 0,

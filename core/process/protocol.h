@@ -124,6 +124,9 @@ enum { WF_SKELETON_FOLDER = 'd', WF_SKELETON_CLOSED = 'c', WF_SKELETON_FILE = 'f
 #define WF_SUDO_FLAG "--sudo"
 /* Where a sandbox has that program, from its first sudo on. */
 #define WF_SUDO_PROGRAM "/run/wfrun/root/sudo"
+/* Where buildx keeps its state, for steps and under sudo. A step could not read the files that root makes. */
+#define WF_BUILDX_FOLDER "/run/wfrun/buildx"
+#define WF_SUDO_BUILDX_FOLDER WF_BUILDX_FOLDER "/sudo"
 
 /* How a folder's files pass between the library's user and the commands' user. */
 typedef enum wf_sharing {

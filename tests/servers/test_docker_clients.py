@@ -122,10 +122,20 @@ class Clients(job_docker.DockerCase):
         output = self.run_it()
         self.assertTrue(self.trace() == ["made"] or "has a here-document (<<EOF)" in output, output)
 
+    def test_a_build_mounts_its_context_and_a_container_can_tell_that_it_is_one(self):
+        self.script("""
+            mkdir context; cd context; echo given > file
+            printf 'FROM tiny:1\\nRUN --mount=type=bind,source=file,target=/b cp /b /a\\n' > Dockerfile
+            docker build -t mounted .
+            note $(docker run --rm --network none mounted sh -c 'cat /a; ls /.dockerenv')""")
+        self.run_it(trace=["given /.dockerenv"])
+
     def test_the_choice_of_builders_holds_under_sudo_too(self):
         self.script("""
             note $(sudo printenv DOCKER_BUILDKIT)
-            cd "$(sudo printenv BUILDX_CONFIG)"; touch .lock instances/other
+            cd "$BUILDX_CONFIG"; sudo sh -c 'cmp instances/default "$BUILDX_CONFIG/instances/default" &&
+              touch "$BUILDX_CONFIG/current"'
+            test ! -e current; touch current instances/other
             note $(python3 -c 'import json; print(json.load(open("instances/default"))["Nodes"][0]["DriverOpts"])')""")
         self.run_it(trace=["0", "{'default-load': 'true', 'network': 'host'}"])
 

@@ -1,6 +1,6 @@
 #include "job/docker/builders.h"
 
-#define BUILDX_FOLDER "/run/wfrun/buildx"
+#include "process/protocol.h"
 
 /* Docker's own builder has the machine's network, and leaves what it builds in the engine. One in a container
  * would drop the image, and a later `docker run` would take an older one of that name. */
@@ -14,10 +14,11 @@ void wf_builders_set_variables(wf_arena *arena, wf_value *env)
     if (!wf_find(env, "DOCKER_BUILDKIT"))
         wf_set_text(arena, env, "DOCKER_BUILDKIT", "0");
     if (!wf_find(env, "BUILDX_CONFIG"))
-        wf_set_text(arena, env, "BUILDX_CONFIG", BUILDX_FOLDER);
+        wf_set_text(arena, env, "BUILDX_CONFIG", WF_BUILDX_FOLDER);
 }
 
 int wf_builders_configure(wf_box *sandbox, wf_error *err)
 {
-    return wf_box_write(sandbox, BUILDX_FOLDER "/instances/default", default_builder, err);
+    WF_TRY(wf_box_write(sandbox, WF_BUILDX_FOLDER "/instances/default", default_builder, err));
+    return wf_box_write(sandbox, WF_SUDO_BUILDX_FOLDER "/instances/default", default_builder, err);
 }

@@ -8,6 +8,7 @@
  *   engine.c             starts and ends the engine
  *   requirements.c       what the engine needs of this machine
  *   settings.h           podman's configuration
+ *   builders.h           tells Docker's client who builds images
  *   secrets.c            keeps containers' secrets out of a kept job
  *   api.c                wfrun's own calls of the engine's API
  *   relay.h              the job's socket, and one request on it

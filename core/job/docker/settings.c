@@ -166,7 +166,10 @@ int wf_podman_configure(const wf_value **out, wf_arena *arena, wf_box *box, cons
                                     {"storage.conf", wf_format(arena, "%signore_chown_errors = '%s'\n",
                                                                storage, has_many_ids ? "false" : "true")},
                                     {"registries.conf", registries},
-                                    {"policy.json", policy}};
+                                    {"policy.json", policy},
+                                    /* Scripts look for this file to learn that they are in a container. */
+                                    {"mounts.conf", SETTINGS_FOLDER "/dockerenv:/.dockerenv\n"},
+                                    {"dockerenv", ""}};
     *out = variables(arena, env);
     WF_TRY(wf_arena_check(arena, err));
     for (size_t i = 0; i < WF_COUNT(files); i++)

@@ -233,6 +233,9 @@ static char **set_variables(const request *asked, const account *target, const c
         if (value && is_kept(asked, name))
             setenv(name, value, 1);
     }
+    const char *buildx = getenv("BUILDX_CONFIG");
+    if (buildx && strcmp(buildx, WF_BUILDX_FOLDER) == 0)
+        setenv("BUILDX_CONFIG", WF_SUDO_BUILDX_FOLDER, 1);
     setenv("PATH", search_path, 1);
     setenv("HOME", target->home, asked->sets_home || asked->is_login);
     setenv("SHELL", target->shell, asked->is_login);
