@@ -30,13 +30,15 @@ class Devices(job_docker.DockerCase):
     def test_gpus_takes_a_lease_and_brings_the_driver(self):
         self.script(SHOW + f"""
 show
+docker tag tiny:1 moby/buildkit:1; note $(docker create --gpus all --entrypoint /bin/true moby/buildkit:1 2>&1)
 show --gpus all & show --gpus all; wait
 show --gpus device=1
 show --gpus 3
 note $(docker run --rm --network none -u 1000 -e LD_LIBRARY_PATH=/own --gpus 1 tiny:1 sh -c 'echo $LD_LIBRARY_PATH
   cat {LIBRARIES}/libcuda.so.1; head -c 3 /dev/made-up/0 | wc -c; echo > /dev/made-up/0 && /usr/bin/nvidia-smi | wc -l')""")
         both = "GPU-aa11,GPU-bb22 /dev/made-up/0 /dev/made-up/1"
-        self.run_it(trace=["/dev/made*/*", both, both, "GPU-bb22 /dev/made-up/1",
+        self.run_it(trace=["/dev/made*/*", "Error response from daemon: BuildKit gets no GPUs in a job",
+                           both, both, "GPU-bb22 /dev/made-up/1",
                            "docker: Error response from daemon: --gpus: the job's earlier leases leave only 0 of the "
                            "cuda devices; release one first", f"/own:{LIBRARIES} the driver 3 2"])
 

@@ -176,6 +176,18 @@ static int check_user(const wf_docker_request *request, const char *user, wf_err
     return WF_OK;
 }
 
+/* buildx tries `--gpus all` unasked, and does without if that fails. Every job that builds would lease all
+ * the machine's GPUs. */
+static int refuse_gpu_probe(const wf_creation *creation, wf_error *err)
+{
+    const wf_value *program = wf_value_at(wf_value_get(creation->config, "Entrypoint"), 0);
+    if (strstr(wf_text_at(creation->config, "Image"), "moby/buildkit") &&
+        wf_streq(wf_value_text(program), "/bin/true") &&
+        wf_value_count(wf_value_get(creation->host, "DeviceRequests")))
+        return wf_fail(err, WF_EINVAL, "BuildKit gets no GPUs in a job");
+    return WF_OK;
+}
+
 int wf_docker_filter_create(wf_docker_request *request, wf_error *err)
 {
     wf_creation creation = {.request = request, .arena = request->arena};
@@ -189,6 +201,7 @@ int wf_docker_filter_create(wf_docker_request *request, wf_error *err)
     wf_set(creation.arena, creation.config, "HostConfig", creation.host);
     const char *user = wf_text_at(creation.config, "User");
     WF_TRY(check_user(request, *user ? user : wf_text_at(creation.image, "User"), err));
+    WF_TRY(refuse_gpu_probe(&creation, err));
     WF_TRY(check_bind_sources(&creation, err));
     WF_TRY(resolve_links(&creation, err));
     if (wf_flag_at(creation.host, "Privileged"))

@@ -331,7 +331,9 @@ int sudo_main(int argc, char **argv)
     if (asked.in_background && fork() > 0)
         _exit(0);
     const char *shell = getenv("SHELL");
-    if (uses_shell && shell) {
+    if (!shell)
+        shell = target.shell;
+    if (uses_shell) {
         char name[PATH_MAX];
         snprintf(name, sizeof name, "%s%s", asked.is_login ? "-" : "", basename(shell));
         execl(shell, name, *words ? "-c" : NULL, shell_command(words), NULL);
