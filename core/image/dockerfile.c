@@ -235,6 +235,8 @@ static void read_from(reader *self, const char *text)
     self->items++;
     wf_push(arena, self->stages, self->sources);
     add_source(self, is_known ? expand(self, word) : NULL, platform);
+    if (strchr(word, '$'))
+        wf_set_text(arena, (wf_value *)wf_value_at(self->sources, 0), "written", word);
     wf_set(arena, self->numbers, wf_to_text(arena, number), number);
     if (wf_equal_folded(take_word(arena, self, &text), "as"))
         wf_set(arena, self->numbers, take_word(arena, self, &text), number);
@@ -328,7 +330,9 @@ static const wf_value *needed_images(bool *is_complete, const reader *self, size
             if (wf_find(source, "stage"))
                 is_needed[(size_t)wf_number_at(source, "stage")] = true;
             else if (reference)
-                wf_set(arena, images, wf_format(arena, "%s %s", reference, wf_text_at(source, "platform")),
+                wf_set(arena, images,
+                       wf_format(arena, "%s %s %s", reference, wf_text_at(source, "platform"),
+                                 wf_text_at(source, "written")),
                        source);
             else
                 *is_complete = false;

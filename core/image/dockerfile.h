@@ -16,7 +16,8 @@ typedef struct wf_build_spec {
 } wf_build_spec;
 
 /* Lists the images that the target and the stages under it name, each once, as {reference} with a `platform`
- * if one is asked for. *is_complete says whether all could be worked out. Check the arena afterwards. */
+ * if one is asked for, and `written` if a FROM has a variable in it. *is_complete says whether all could be
+ * worked out. Check the arena afterwards. */
 const wf_value *wf_dockerfile_images(bool *is_complete, wf_arena *arena, const wf_build_spec *spec);
 /* Says whether an instruction has lines of its own, as in `RUN <<EOF`. */
 bool wf_dockerfile_has_here_document(wf_span dockerfile);

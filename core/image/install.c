@@ -130,7 +130,6 @@ int wf_plan_name(const wf_image_plan *plan, const wf_image_store *store, const c
     wf_set_text(arena, record, "name", name);
     wf_set_text(arena, record, "id", plan->id);
     wf_set_text(arena, record, "digest", plan->digest);
-    wf_set_text(arena, record, "manifest", plan->manifest);
     wf_set_text(arena, record, "platform", *plan->platform ? plan->platform : wanted);
     wf_set_number(arena, record, "size", size);
     wf_set_number(arena, record, "stored", (double)wf_wall_time());

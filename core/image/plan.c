@@ -134,7 +134,6 @@ int wf_plan_from_manifest(wf_image_plan *out, wf_arena *arena, wf_image_source *
         if (wf_json_parse(&parsed, arena, manifest, WF_JSON_EXACT_KEYS, err) < 0)
             return wf_wrap(err, "its manifest is not JSON");
         const wf_value *entries = wf_value_get(parsed, "manifests");
-        out->manifest = wf_digest_of(arena, manifest);
         if (!entries)
             return plan_image(out, arena, source, parsed, err);
         WF_TRY(wf_choose_platform(&entry, arena, entries, platform, source->any_platform, err));

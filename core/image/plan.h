@@ -7,8 +7,7 @@ enum { WF_DOCUMENT_LIMIT = 16 << 20 };
 
 /* What an image consists of, as its manifest and configuration say. */
 typedef struct wf_image_plan {
-    const char *digest;   /* of the first manifest or index; may be NULL */
-    const char *manifest; /* the digest of the last one, which is the platform's; may be NULL */
+    const char *digest; /* of the first manifest or index; may be NULL */
     const char *id;
     const char *platform;
     wf_span config;
@@ -33,7 +32,7 @@ struct wf_image_source {
 /* Follows a manifest or an index to the image for the platform. */
 WF_MUST_USE int wf_plan_from_manifest(wf_image_plan *out, wf_arena *arena, wf_image_source *source,
                                       wf_span manifest, const char *platform, wf_error *err);
-/* Makes a plan from a configuration and its layers' blobs. It sets all but the manifests' digests. */
+/* Makes a plan from a configuration and its layers' blobs. It sets all but out->digest. */
 WF_MUST_USE int wf_plan_from_config(wf_image_plan *out, wf_arena *arena, wf_span config,
                                     const wf_value *blobs, wf_error *err);
 bool wf_plan_suits(const wf_image_plan *plan, const char *platform);

@@ -14,12 +14,11 @@ struct wf_podman_store {
     pthread_mutex_t lock;
     wf_arena arena;
     wf_podman_store_spec spec;
-    wf_value *images;    /* podman's entries, by id */
-    wf_value *layers;    /* the same */
-    wf_value *names;     /* name -> the id that it leads to, or null */
-    wf_value *shown;     /* id -> whether the image is listed */
-    wf_value *holds;     /* the id of each image that is lent -> a descriptor */
-    wf_value *manifests; /* the digest of a lent image's own manifest -> its id */
+    wf_value *images; /* podman's entries, by id */
+    wf_value *layers; /* the same */
+    wf_value *names;  /* name -> the id that it leads to, or null */
+    wf_value *shown;  /* id -> whether the image is listed */
+    wf_value *holds;  /* the id of each image that is lent -> a descriptor */
     const wf_value *lent_before;
 };
 
@@ -56,15 +55,6 @@ static void add_digest(wf_podman_store *self, const char *id, const char *digest
 {
     if (wf_is_digest(digest))
         wf_podman_files_add_digest(&self->arena, entry_of(self, id), digest);
-}
-
-static void note_digests(wf_podman_store *self, const char *id, const wf_value *record)
-{
-    const char *manifest = wf_get_text(record, "manifest");
-    add_digest(self, id, wf_get_text(record, "digest"));
-    if (manifest && !wf_find(self->manifests, manifest))
-        wf_set_text(&self->arena, self->manifests, wf_strdup(&self->arena, manifest),
-                    wf_strdup(&self->arena, id));
 }
 
 /* The layers go first, so that podman never reads of an image whose layers it cannot find. */
@@ -165,7 +155,6 @@ int wf_podman_store_open(wf_podman_store **out, const wf_images *images, const w
     self->names = wf_map(arena);
     self->shown = wf_map(arena);
     self->holds = wf_map(arena);
-    self->manifests = wf_map(arena);
     int status = wf_arena_check(arena, err);
     if (status == WF_OK)
         status = list_all(self, images, err);
@@ -211,7 +200,7 @@ static int link_image(wf_podman_store *self, const wf_images *images, const wf_i
     WF_TRY(add_image(self, &store, image->id, 0, err));
     WF_EACH(record, records)
         if (wf_streq(wf_get_text(record->value, "id"), image->id))
-            note_digests(self, image->id, record->value);
+            add_digest(self, image->id, wf_get_text(record->value, "digest"));
     const char *top_id;
     WF_TRY(wf_podman_files_add_layers(&top_id, self->layers, &self->arena, &self->spec, &store, image->id,
                                       seen, err));
@@ -254,16 +243,6 @@ int wf_podman_store_unlist(wf_podman_store *store, const char *name_or_id, wf_er
         if (wf_streq(name->key, name_or_id) || wf_streq(wf_get_text(store->names, name->key), name_or_id))
             wf_set(&store->arena, store->names, name->key, NULL);
     set_shown(store, name_or_id, false);
-    int status = write_lists(store, err);
-    pthread_mutex_unlock(&store->lock);
-    return status;
-}
-
-int wf_podman_store_list_manifests(wf_podman_store *store, wf_error *err)
-{
-    pthread_mutex_lock(&store->lock);
-    WF_EACH(manifest, store->manifests)
-        add_digest(store, wf_value_text(manifest->value), manifest->key);
     int status = write_lists(store, err);
     pthread_mutex_unlock(&store->lock);
     return status;

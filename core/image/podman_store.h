@@ -37,9 +37,5 @@ WF_MUST_USE int wf_podman_store_lend(wf_podman_store *store, const wf_images *im
 /* Makes a full name lead nowhere, or takes the image with that id ("sha256:...") and its names off the list,
  * until it is lent again. Its layers stay as they are. What is not listed is no error. */
 WF_MUST_USE int wf_podman_store_unlist(wf_podman_store *store, const char *name_or_id, wf_error *err);
-/* Gives the images lent so far the digest of their platform's manifest, beside that of their index. A build
- * may compare that one with the registry's, and pulls an image that lacks it. Docker shows only the index's.
- */
-WF_MUST_USE int wf_podman_store_list_manifests(wf_podman_store *store, wf_error *err);
 /* Accepts NULL. podman must have ended. */
 void wf_podman_store_close(wf_podman_store *store);

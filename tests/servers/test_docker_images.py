@@ -61,14 +61,6 @@ class Images(job_docker.DockerCase):
         self.run_it(*GRANT, trace=["second", "second"], has=["Downloaded newer image"])
         self.run_it(trace=["second", "second"], has=["without --host-port; using the stored copy"])
 
-    def test_an_image_has_its_indexs_digest_and_for_a_build_its_manifests_too(self):
-        image = self.publish("first")
-        index = self.host.run("skopeo", "inspect", "--raw", "--tls-verify=false", f"docker://{image}").stdout
-        digests = [oci.digest(index.encode()), json.loads(index)["manifests"][0]["digest"]]
-        show = f"note $(docker inspect -f '{{{{json .RepoDigests}}}}' {image} | grep -o 'sha256:[0-9a-f]*' | sort)"
-        self.script(f"docker pull {image}; {show}; echo FROM {image} | docker build -; {show}")
-        self.run_it(*GRANT, trace=[digests[0], " ".join(sorted(digests))])
-
     def test_each_platform_gets_its_own_image(self):
         image = self.publish("native")
         self.script(f"""
@@ -131,6 +123,28 @@ class Images(job_docker.DockerCase):
         self.publish("newer", base)
         self.run_it("--offline", trace=["base tools tiny", "base"])
         self.run_it(*GRANT, trace=["base tools tiny", "newer"])
+
+    def test_a_build_takes_the_jobs_own_image_over_the_registrys(self):
+        image = self.publish("registry's")
+        self.script(f"""
+            docker tag tiny:1 {image}
+            printf 'ARG BASE={image}\\nFROM ${{BASE}} AS first\\nFROM {image}\\nCOPY --from=first /etc/release /first' > Dockerfile
+            for flags in "" --platform=linux/{oci.ARCHITECTURE}; do
+              docker build $flags -t built .; note $({RUN} built cat /etc/release /first)
+            done""")
+        self.run_it(*GRANT, trace=["tiny tiny"] * 2)
+
+    def test_the_push_of_dockers_action_is_held(self):
+        self.write("action/action.yml", """
+            inputs: {push: {default: "false"}, tags: {}}
+            runs: {using: composite, steps: [{shell: sh, run: 'echo ${{ inputs.push }} >> $TRACE'}]}""")
+        self.yaml_steps("""
+            - {uses: docker/build-push-action@v6, with: {push: true, tags: "localhost:5000/app:1, acme/app\\nacme/app:2"}}
+            - {uses: docker/build-push-action@v6, with: {push: true, tags: "localhost:5000/app:1"}}""")
+        action = f"--action=docker/build-push-action@v6={self.repo}/action"
+        self.run_it(action, trace=["false", "true"],
+                    has=["push the image docker.io/acme/app:latest", "push the image docker.io/acme/app:2"])
+        self.run_it(action, "--publish", trace=["true", "true"], lacks=["held"])
 
     def test_a_stored_image_is_tagged_saved_and_removed_and_the_store_stays(self):
         self.store("app")

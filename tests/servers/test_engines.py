@@ -205,7 +205,7 @@ class Docker(Other, engine_host.EngineCase):
 
         def exists():
             return self.host.run("docker", "container", "inspect", name).returncode == 0
-        self.run_it(status=1, trace=[], has=["Unable to find image"])  # the job's own engine lacks it
+        self.run_it(status=1, trace=["removed"], has=["Unable to find image"])  # the job's own engine lacks it
         self.run_it("--allow", "docker", "--env", "LAST=exit 3", status=1, trace=["mounted", "removed"])
         self.assertFalse(exists())
         self.trace_file.write_text("")

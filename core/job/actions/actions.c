@@ -270,6 +270,7 @@ int wf_step_perform_action(wf_step_run *run, wf_error *err)
     if (action->entry[WF_POST] && run->stage != WF_POST && action->kind != WF_ACTION_BUILTIN)
         schedule_post(action_run, run->sequence);
     WF_TRY(gather_inputs(run, action, err));
+    wf_docker_hold_action_push(run);
     wf_tool_cache_before_action(run);
     int status = run_action(run, action, err);
     wf_tool_cache_after_action(run, status == 0 && !run->error && run->outcome == WF_SUCCESS);

@@ -1,7 +1,6 @@
 /* Gets the images that a build needs, before podman looks for them. */
 #include "base/json.h"
 #include "image/dockerfile.h"
-#include "image/podman_store.h"
 #include "image/tar_copy.h"
 #include "job/docker/image_filters.h"
 #include "job/internal.h"
@@ -16,6 +15,18 @@ static bool serves(wf_arena *arena, wf_job_run *job, const wf_value *image, cons
     bool is_stored =
         wf_ledger_get(ledger, &ledger->names, wf_format(arena, "sha256:%s", wf_text_at(image, "Id")));
     return image && ((!platform && !is_stored) || wf_docker_image_suits(arena, image, platform));
+}
+
+/* Notes which image a reference means. One that means two, for two platforms, is left to podman. */
+static void note_id(const wf_docker_build_spec *build, const char *reference, const wf_value *image)
+{
+    if (!build->ids)
+        return;
+    const char *id = wf_get_text(image, "Id");
+    if (wf_find(build->ids, reference) && !wf_streq(wf_get_text(build->ids, reference), id))
+        id = NULL;
+    wf_set(build->arena, build->ids, wf_strdup(build->arena, reference),
+           wf_string(build->arena, wf_strdup(build->arena, id)));
 }
 
 /* Gets one of a build's images, or else clears *is_complete. */
@@ -37,11 +48,24 @@ static int get_image(bool *is_complete, const wf_step_ref *caller, const wf_dock
     WF_TRY(wf_docker_inspect_image(&image, &arena, caller, reference, err));
     if (!pull.name.registry || (image && !wf_streq(reference, pull.name.name))) /* it is an id */
         return WF_OK;
-    if (!build->pulls_anew && serves(&arena, caller->job, image, pull.platform))
-        return WF_OK;
-    WF_TRY(wf_docker_pull_image(&pull, &arena, caller, err));
+    if (build->pulls_anew || !serves(&arena, caller->job, image, pull.platform)) {
+        WF_TRY(wf_docker_pull_image(&pull, &arena, caller, err));
+        WF_TRY(wf_docker_inspect_image(&image, &arena, caller, reference, err));
+    }
     if (pull.is_left_to_podman)
         *is_complete = false;
+    else
+        note_id(build, wf_find(wanted, "written") ? wf_text_at(wanted, "written") : text, image);
+    return WF_OK;
+}
+
+static int is_older_than(bool *out, const wf_step_ref *caller, const char *version, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    wf_docker_api_call call = {.method = "GET", .target = "/version", .stop = caller->stop};
+    const wf_value *engine;
+    WF_TRY(wf_job_docker_call(&engine, &arena, caller->job, &call, err));
+    *out = strverscmp(wf_text_at(engine, "Version"), version) < 0;
     return WF_OK;
 }
 
@@ -50,11 +74,9 @@ static int warn_of_here_document(const wf_step_ref *caller, wf_span dockerfile, 
 {
     if (!wf_dockerfile_has_here_document(dockerfile))
         return WF_OK;
-    WF_AUTO_ARENA wf_arena arena = {0};
-    wf_docker_api_call call = {.method = "GET", .target = "/version", .stop = caller->stop};
-    const wf_value *engine;
-    WF_TRY(wf_job_docker_call(&engine, &arena, caller->job, &call, err));
-    if (wf_starts_with(wf_text_at(engine, "Version"), "4."))
+    bool is_old;
+    WF_TRY(is_older_than(&is_old, caller, "5.0", err));
+    if (is_old)
         wf_job_warn_routinely(caller->job,
                               "a Dockerfile has a here-document (<<EOF), which podman 4 may not read. "
                               "Install podman 5, or build it with `docker buildx build`");
@@ -79,7 +101,7 @@ int wf_docker_get_build_images(bool *is_complete, const wf_step_ref *caller,
         WF_TRY(get_image(&has_all, caller, build, image->value, err));
     if (is_complete)
         *is_complete = has_all;
-    return wf_podman_store_list_manifests(caller->job->docker.images, err);
+    return WF_OK;
 }
 
 static const char *parameter_or_null(const wf_docker_request *request, const char *name)
@@ -109,15 +131,32 @@ static void spell_tags(wf_docker_request *request)
     wf_docker_request_set_all(request, "t", tags);
 }
 
-/* With a platform, podman 4 pulls whatever it has, even over the job's own image. It needs none for this
- * machine's. */
-static void drop_own_platform(wf_docker_request *request, const char *platform)
+/* Has podman take each image by its id. Given a name, it asks the registry in a build for a platform, and
+ * from version 5 on in any with several stages. It would then take the registry's image even over the job's
+ * own. */
+static int pin_images(wf_docker_request *request, const wf_value *ids, wf_error *err)
 {
-    const char *asked, *own;
-    wf_error ignored;
-    if (wf_platform_parse(&asked, request->arena, platform, &ignored) == 0 &&
-        wf_platform_parse(&own, request->arena, NULL, &ignored) == 0 && wf_streq(asked, own))
-        wf_docker_request_set(request, "platform", NULL);
+    wf_arena *arena = request->arena;
+    wf_step_ref caller = wf_docker_request_caller(request);
+    wf_value *as_json = wf_map(arena);
+    wf_value *as_words = wf_array(arena);
+    WF_EACH(entry, ids) {
+        if (!wf_value_length(entry->value))
+            continue;
+        const char *id = wf_format(arena, "sha256:%s", wf_value_text(entry->value));
+        wf_value *context = wf_map(arena);
+        wf_set(arena, context, "IsImage", wf_bool(true));
+        wf_set_text(arena, context, "Value", id);
+        wf_set(arena, as_json, entry->key, context);
+        wf_push(arena, as_words, wf_string(arena, wf_format(arena, "%s=image:%s", entry->key, id)));
+    }
+    bool takes_json;
+    WF_TRY(is_older_than(&takes_json, &caller, "5.6", err));
+    if (takes_json)
+        wf_docker_request_set(request, "additionalbuildcontexts", wf_json_text(arena, as_json, 0));
+    else
+        wf_docker_request_set_all(request, "additionalbuildcontexts", as_words);
+    return wf_arena_check(arena, err);
 }
 
 /* Replaces the request's body by a copy whose files are root's, as COPY makes them anyway. With one id,
@@ -136,7 +175,7 @@ static int give_context_to_root(const wf_docker_request *request, int context, w
 int wf_docker_filter_build(wf_docker_request *request, wf_error *err)
 {
     wf_step_ref caller = wf_docker_request_caller(request);
-    wf_docker_build_spec build = {0};
+    wf_docker_build_spec build = {.arena = request->arena, .ids = wf_map(request->arena)};
     WF_TRY(read_settings(&build, request, err));
     WF_EACH(tag, wf_value_get(request->query, "t"))
         WF_TRY(wf_docker_adopt_loaded(&caller, wf_value_text(tag->value), err));
@@ -151,9 +190,8 @@ int wf_docker_filter_build(wf_docker_request *request, wf_error *err)
         return wf_docker_prepare_for_any_image(&caller, err);
     bool is_complete;
     WF_TRY(wf_docker_get_build_images(&is_complete, &caller, &build, err));
-    if (is_complete) {
-        wf_docker_request_set(request, "pull", NULL);
-        drop_own_platform(request, build.platform);
-    }
-    return WF_OK;
+    if (!is_complete && build.pulls_anew) /* podman refuses to pull an id */
+        return WF_OK;
+    wf_docker_request_set(request, "pull", NULL);
+    return pin_images(request, build.ids, err);
 }

@@ -27,6 +27,7 @@
 
 struct wf_job_run;
 struct wf_step_ref;
+struct wf_step_run;
 
 /* In the job, and in the engine's box: where the relay listens. */
 #define WF_DOCKER_SOCKET "/run/docker.sock"
@@ -87,6 +88,12 @@ WF_MUST_USE int wf_job_docker_check_client(const char **program, wf_arena *arena
 WF_MUST_USE int wf_job_docker_check(const wf_value *env, const char *folder, wf_error *err);
 /* Fails if the containers of a network could not find each other by name. */
 WF_MUST_USE int wf_job_docker_check_names(const wf_value *env, wf_error *err);
+
+/* pushes.c */
+
+/* Turns the `push` of a step that uses docker/build-push-action off, unless --publish sends it or it stays on
+ * the job's loopback. BuildKit pushes by itself, so the relay cannot hold that. */
+void wf_docker_hold_action_push(struct wf_step_run *run);
 
 /* secrets.c */
 

@@ -37,6 +37,9 @@ typedef struct wf_docker_build_spec {
     const char *platform;      /* NULL for this machine's */
     const wf_value *logins;    /* registry -> {username, password, identitytoken} */
     bool pulls_anew;           /* as --pull */
+
+    wf_value *ids;   /* if given, it gets: a reference as written -> the digits of its image's id, or null */
+    wf_arena *arena; /* for those */
 } wf_docker_build_spec;
 
 /* Pulls and lends the images that a build needs, but for those of which the job has its own. It uses none of

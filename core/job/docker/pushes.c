@@ -35,6 +35,22 @@ static void answer_pushed(wf_docker_request *request, const char *tag, const cha
     wf_docker_request_answer(request, line);
 }
 
+/* Lists a held push with the run. `id` may be NULL. */
+static void list_held(wf_arena *arena, const wf_step_ref *caller, const char *name, const char *id,
+                      const char *reason)
+{
+    wf_value *details = wf_map(arena);
+    wf_set_text(arena, details, "name", name);
+    wf_set_text(arena, details, "id", id);
+    wf_github_store_write(caller->job,
+                          (wf_github_write){.kind = KIND,
+                                            .description = wf_format(arena, "push the image %s", name),
+                                            .details = details,
+                                            .reason = reason});
+    wf_log_line(&caller->job->log, caller->step, "The push of %s was held: %s", name,
+                reason ? reason : "--publish sends it");
+}
+
 static int hold(wf_docker_request *request, const char *name, const char *reason, wf_error *err)
 {
     wf_arena *arena = request->arena;
@@ -51,17 +67,7 @@ static int hold(wf_docker_request *request, const char *name, const char *reason
     WF_TRY(wf_ledger_set(ledger, &ledger->pushed, id, id, err));
     WF_TRY(wf_ledger_set(ledger, &ledger->pushed,
                          wf_format(arena, "%.*s@%s", (int)(colon - name), name, digest), id, err));
-
-    wf_value *details = wf_map(arena);
-    wf_set_text(arena, details, "name", name);
-    wf_set_text(arena, details, "id", wf_format(arena, "sha256:%s", id));
-    wf_github_store_write(caller.job,
-                          (wf_github_write){.kind = KIND,
-                                            .description = wf_format(arena, "push the image %s", name),
-                                            .details = details,
-                                            .reason = reason});
-    wf_log_line(&caller.job->log, caller.step, "The push of %s was held: %s", name,
-                reason ? reason : "--publish sends it");
+    list_held(arena, &caller, name, wf_format(arena, "sha256:%s", id), reason);
     answer_pushed(request, colon + 1, digest);
     return WF_OK;
 }
@@ -125,6 +131,51 @@ int wf_docker_filter_push(wf_docker_request *request, const char *text, wf_error
     wf_docker_request_set(request, "tag", name.version);
     wf_docker_request_set(request, "destination", NULL);
     return WF_OK;
+}
+
+/* Lists the full names in the action's `tags`, as keys. Sets *goes_out unless all are on the job's loopback.
+ */
+static const wf_value *read_tags(bool *goes_out, wf_step_run *run, const wf_step_ref *caller)
+{
+    wf_value *names = wf_map(&run->arena);
+    *goes_out = false;
+    for (wf_span lines = wf_span_of(wf_text_at(run->inputs, "tags")), line, tag;
+         wf_split(&lines, '\n', &line);) {
+        while (wf_split(&line, ',', &tag)) {
+            tag = wf_trim(tag);
+            if (!tag.len)
+                continue;
+            const char *text = wf_strndup(&run->arena, tag.ptr, tag.len);
+            wf_image_name name;
+            wf_error later; /* buildx reports it */
+            bool is_name = wf_image_name_parse(&name, &run->arena, text, &later) == 0 && name.registry;
+            if (!is_name || wf_docker_registry_place(caller, name.registry) == WF_REGISTRY_OUTSIDE)
+                *goes_out = true;
+            wf_set(&run->arena, names, is_name ? name.name : text, NULL);
+        }
+    }
+    return names;
+}
+
+void wf_docker_hold_action_push(wf_step_run *run)
+{
+    const wf_run_config *config = run->job->config;
+    wf_span push = wf_trim(wf_span_of(wf_text_at(run->inputs, "push")));
+    if (run->stage != WF_MAIN || !wf_job_docker_applies(run->job) ||
+        (config->publish && !config->net.offline) ||
+        !wf_starts_with(wf_lower_ascii(&run->arena, wf_span_of(run->step->uses)),
+                        "docker/build-push-action@") ||
+        !wf_streq(wf_lower_ascii(&run->arena, push), "true"))
+        return;
+    wf_step_ref caller = {.job = run->job, .step = run->number, .stop = run->stop};
+    bool goes_out;
+    const wf_value *names = read_tags(&goes_out, run, &caller);
+    if (!goes_out)
+        return;
+    wf_set_text(&run->arena, run->inputs, "push", "false");
+    wf_warm_note_effect(run->job->warm, "it pushes an image");
+    WF_EACH(name, names)
+        list_held(&run->arena, &caller, name->key, NULL, config->publish ? "the run is --offline" : NULL);
 }
 
 /* The search for a held push among the run's events. */
