@@ -10,7 +10,8 @@
 
 #define PLAIN "root"
 #define CHANGING "changing" /* a whole tree, with any owners */
-#define PARTIAL "partial"   /* a part of a tree, which is being copied or removed */
+#define IDLE ".idle"      /* ends the name of a tree whose folders are this user's, and whose files are not */
+#define PARTIAL "partial" /* a part of a tree, which is being copied or removed */
 
 /* One layer, and an opening of its store through which the layer is locked against other changes. */
 typedef struct changer {
@@ -115,8 +116,8 @@ static int take_or_copy(const changer *self)
     return rename_tree(self, PARTIAL, CHANGING);
 }
 
-/* Sets the owner and mode of every file in CHANGING, whatever they are now. */
-static int change_owners(const changer *self, const char *id_map)
+/* Sets the owner and mode of every file in CHANGING, or only of its folders, whatever they are now. */
+static int change_owners(const changer *self, const char *id_map, bool only_folders)
 {
     WF_AUTO_BUF wf_buf text = {0};
     WF_AUTO_BUF wf_buf list = {0};
@@ -126,7 +127,8 @@ static int change_owners(const changer *self, const char *id_map)
         wf_layer_entry_info info;
         wf_span path;
         WF_TRY(wf_layer_entry_read(&info, &path, &rest, self->err));
-        wf_owners_add(&list, id_map, info.uid, info.gid, info.mode, path);
+        if (!only_folders || info.kind == WF_ENTRY_FOLDER || info.kind == WF_ENTRY_OPAQUE)
+            wf_owners_add(&list, id_map, info.uid, info.gid, info.mode, path);
     }
     return wf_set_owners(path_of(self, CHANGING), &list, path_of(self, CHANGING ".owners"),
                          self->store->locks, self->err);
@@ -149,8 +151,9 @@ static int make_tree(const changer *self, const char *id_map)
     WF_TRY(wf_image_store_lock(self->store, key_of(arena, self->folder, CHANGING), F_WRLCK, self->err));
     if (wf_exists(path_of(self, tree)))
         return WF_OK;
+    bool was_idle = rename(path_of(self, wf_format(arena, "%s" IDLE, tree)), path_of(self, CHANGING)) == 0;
     WF_TRY(take_or_copy(self));
-    WF_TRY(change_owners(self, id_map));
+    WF_TRY(change_owners(self, id_map, was_idle));
     if (!id_map)
         WF_TRY(forget_owning(self));
     return rename_tree(self, CHANGING, tree);
@@ -174,6 +177,23 @@ int wf_layer_use(const char *folder, const wf_layer_reader *reader, wf_error *er
     if (make_tree(&(changer){.store = &store, .folder = folder, .err = err}, reader->id_map) < 0)
         return wf_wrap(err, "prepare the layer %.12s", wf_path_name(folder));
     return WF_OK;
+}
+
+int wf_layer_leave(const char *folder, const char *id_map, const wf_stop *stop, wf_error *err)
+{
+    WF_AUTO_ARENA wf_arena arena = {0};
+    WF_AUTO_IMAGE_STORE wf_image_store store = {0};
+    wf_images images = {.folder = wf_path_parent(&arena, wf_path_parent(&arena, folder)), .stop = stop};
+    const changer self = {.store = &store, .folder = folder, .err = err};
+    const char *tree = wf_layer_tree_name(&arena, id_map);
+    WF_TRY(wf_image_store_open(&store, &arena, &images, WF_IMAGE_STORE_CHANGE, err));
+    WF_TRY(wf_image_store_lock(&store, key_of(&arena, folder, CHANGING), F_WRLCK, err));
+    bool taken;
+    WF_TRY(take_if_unused(&taken, &self, tree, CHANGING));
+    if (!taken)
+        return WF_OK;
+    WF_TRY(change_owners(&self, NULL, true));
+    return rename_tree(&self, CHANGING, wf_format(&arena, "%s" IDLE, tree));
 }
 
 int wf_image_use(const wf_image *image, const char *id_map, const wf_stop *stop, wf_error *err)

@@ -24,6 +24,9 @@ const char *wf_layer_tree_name(wf_arena *arena, const char *id_map);
 WF_MUST_USE int wf_layer_use(const char *folder, const wf_layer_reader *reader, wf_error *err);
 /* Does that for each layer of an image, until image->hold is closed. */
 WF_MUST_USE int wf_image_use(const wf_image *image, const char *id_map, const wf_stop *stop, wf_error *err);
+/* Gives the folders of an id map's tree back to this user, unless it is in use. `rm -r` can then remove the
+ * store, and the next use has only those to change. */
+WF_MUST_USE int wf_layer_leave(const char *folder, const char *id_map, const wf_stop *stop, wf_error *err);
 /* Removes all but one of a layer's trees, as far as they are not in use. Adds their size to *freed. */
 WF_MUST_USE int wf_layer_remove_copies(uint64_t *freed, const wf_image_store *store, const char *name,
                                        wf_error *err);

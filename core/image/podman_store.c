@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "image/layer_owners.h"
 #include "image/podman_files.h"
+#include "process/subids.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -10,15 +11,18 @@
 /* In the store's folder, for wf_podman_store_resume: the ids of the images that have been lent. */
 #define LENT "lent.json"
 
+enum { LEAVE_LIMIT_MS = 60000 };
+
 struct wf_podman_store {
     pthread_mutex_t lock;
     wf_arena arena;
     wf_podman_store_spec spec;
-    wf_value *images; /* podman's entries, by id */
-    wf_value *layers; /* the same */
-    wf_value *names;  /* name -> the id that it leads to, or null */
-    wf_value *shown;  /* id -> whether the image is listed */
-    wf_value *holds;  /* the id of each image that is lent -> a descriptor */
+    wf_value *images;  /* podman's entries, by id */
+    wf_value *layers;  /* the same */
+    wf_value *names;   /* name -> the id that it leads to, or null */
+    wf_value *shown;   /* id -> whether the image is listed */
+    wf_value *holds;   /* the id of each image that is lent -> a descriptor */
+    wf_value *folders; /* of the layers that are lent, as keys */
     const wf_value *lent_before;
 };
 
@@ -155,6 +159,7 @@ int wf_podman_store_open(wf_podman_store **out, const wf_images *images, const w
     self->names = wf_map(arena);
     self->shown = wf_map(arena);
     self->holds = wf_map(arena);
+    self->folders = wf_map(arena);
     int status = wf_arena_check(arena, err);
     if (status == WF_OK)
         status = list_all(self, images, err);
@@ -214,6 +219,8 @@ static int lend_locked(wf_podman_store *self, const wf_images *images, const wf_
                        const wf_image_name *name, wf_error *err)
 {
     WF_TRY(link_image(self, images, image, err));
+    WF_EACH(layer, image->layers)
+        wf_set(&self->arena, self->folders, wf_strdup(&self->arena, wf_value_text(layer->value)), NULL);
     set_shown(self, image->id, true);
     if (name->registry)
         set_name(self, name->name, image->id);
@@ -263,12 +270,28 @@ int wf_podman_store_resume(wf_podman_store *store, const wf_images *images, wf_e
     return WF_OK;
 }
 
+/* Leaves no folder to a subordinate id, as far as that can be done. One that stays so is only harder to
+ * remove. */
+static void give_folders_back(wf_podman_store *self)
+{
+    wf_stop limit = {.reason = WF_TIMED_OUT, .time = wf_now() + LEAVE_LIMIT_MS};
+    wf_error ignored;
+    WF_EACH(folder, self->folders)
+        if (wf_layer_leave(folder->key, self->spec.id_map, &limit, &ignored) == WF_ESTOPPED)
+            break;
+    const char *links = wf_path_join(&self->arena, self->spec.folder, "overlay");
+    if (self->arena.failed || wf_remove_owned(links, &ignored) < 0)
+        return;
+}
+
 void wf_podman_store_close(wf_podman_store *store)
 {
     if (!store)
         return;
     WF_EACH(hold, store->holds)
         close((int)wf_value_number(hold->value));
+    if (store->spec.id_map && geteuid() != 0)
+        give_folders_back(store);
     wf_arena_free(&store->arena);
     pthread_mutex_destroy(&store->lock);
     free(store);

@@ -128,9 +128,9 @@ class Images(job_docker.DockerCase):
         image = self.publish("registry's")
         self.script(f"""
             docker tag tiny:1 {image}
-            printf 'ARG BASE={image}\\nFROM ${{BASE}} AS first\\nFROM {image}\\nCOPY --from=first /etc/release /first' > Dockerfile
+            printf 'ARG BASE={image}\\nFROM ${{BASE}} AS first\\nFROM {image}\\nCOPY --from=first /etc/release /one' > Dockerfile
             for flags in "" --platform=linux/{oci.ARCHITECTURE}; do
-              docker build $flags -t built .; note $({RUN} built cat /etc/release /first)
+              docker build $flags -t built .; note $({RUN} built cat /etc/release /one)
             done""")
         self.run_it(*GRANT, trace=["tiny tiny"] * 2)
 

@@ -67,6 +67,13 @@ class WithOneId(job_docker.DockerCase):
         self.wfrun("gc", "--all")
         self.assertEqual(list(self.state.rglob("storage")), [])
 
+    def test_the_user_can_remove_all_that_a_failed_job_leaves(self):
+        self.script("docker run -v $PWD:/w tiny:1 mkdir -p /w/roots/folder /made/too; false")
+        for _ in range(2):
+            self.run_it(status=1, lacks=["rror response"])
+        self.sh(f"chmod -fR u+rwX {self.state} || true; rm -r {self.state}")
+        self.assertFalse(self.state.exists())
+
     def test_a_failed_jobs_containers_can_be_looked_at_later(self):
         self.script("docker run --name broken tiny:1 sh -c 'echo last words; echo left > /file; exit 3'")
         self.run_it(status=1, has=["status 3"])
