@@ -69,6 +69,11 @@ static const char netavark_script[] =
     "    PATH=" HELPERS ":$PATH ;;\n"
     "esac\n"
     "printf %s \"$request\" | \"$netavark\" \"$@\" || exit\n"
+    /* netavark 1.4's bridge changes its address as containers come and go, which cuts the others off for
+       seconds. */
+    "ip -br link show type bridge 2>/dev/null | while read -r name _ address _; do\n"
+    "  ip link set dev \"$name\" address \"$address\"\n"
+    "done\n"
     "wait $!\n";
 
 static const char idle_iptables[] = "#!/bin/sh\n"
