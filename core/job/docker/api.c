@@ -11,6 +11,12 @@
 
 enum { MAX_ANSWER = 16 << 20 };
 
+bool wf_is_engine_id(const char *text)
+{
+    enum { DIGITS = 64 };
+    return strlen(text) == DIGITS && strspn(text, "0123456789abcdef") == DIGITS;
+}
+
 int wf_job_docker_connect(int *out, wf_job_run *job, wf_error *err)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};

@@ -17,9 +17,6 @@ typedef struct wf_container_filters {
 #define WF_CONTAINER_FILTERS_INIT                                                                            \
     ((wf_container_filters){.leasing = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER})
 
-/* The start of the paths of podman's own API. */
-#define WF_LIBPOD "/v4.0.0/libpod"
-
 /* The container that a request's path names. */
 typedef struct wf_named_container {
     wf_docker_request *request;

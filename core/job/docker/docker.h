@@ -103,6 +103,11 @@ void wf_docker_forget_secrets(struct wf_job_run *job);
 
 /* api.c. The engine must run. Any thread. */
 
+/* The start of the paths of podman's own API. */
+#define WF_LIBPOD "/v4.0.0/libpod"
+
+/* Says whether the engine has given the whole id of a container or an image, which is then safe in a path. */
+bool wf_is_engine_id(const char *text);
 /* Makes a blocking connection to the engine itself. No filter sees what is sent there. */
 WF_MUST_USE int wf_job_docker_connect(int *out, struct wf_job_run *job, wf_error *err);
 

@@ -177,7 +177,7 @@ static int untag_own_images(wf_job_run *job, const wf_stop *stop, wf_error *err)
     const char *filters = wf_url_escape(&arena, "{\"readonly\":[\"false\"]}", "");
     wf_docker_api_call call = {.method = "GET",
                                .target =
-                                   wf_format(&arena, "/v4.0.0/libpod/images/json?all=1&filters=%s", filters),
+                                   wf_format(&arena, WF_LIBPOD "/images/json?all=1&filters=%s", filters),
                                .stop = stop};
     const wf_value *images;
     WF_TRY(wf_job_docker_call(&images, &arena, job, &call, err));
@@ -193,8 +193,7 @@ static int untag_own_images(wf_job_run *job, const wf_stop *stop, wf_error *err)
  * no tag of an earlier run's stands in for a registry's image. */
 static int prune(wf_job_run *job, const wf_stop *stop, wf_error *err)
 {
-    static const char *const targets[] = {"/containers/prune", "/v4.0.0/libpod/volumes/prune",
-                                          "/networks/prune"};
+    static const char *const targets[] = {"/containers/prune", WF_LIBPOD "/volumes/prune", "/networks/prune"};
     WF_AUTO_ARENA wf_arena arena = {0};
     for (size_t i = 0; i < WF_COUNT(targets); i++) {
         wf_docker_api_call call = {.method = "POST", .target = targets[i], .stop = stop};

@@ -19,7 +19,17 @@ static const struct {
     const char *path;
     wf_docker_filter *filter;
 } filters[] = {
-    {"*", "*", wf_docker_filter_images},
+    {"POST", "/auth", wf_docker_filter_login},
+    {"POST", "/build", wf_docker_filter_build},
+    {"POST", "/build/prune", wf_docker_filter_prune_builds},
+    {"POST", "/commit", wf_docker_filter_commit},
+    {"POST", "/images/create", wf_docker_filter_pull_or_import},
+    {"GET", "/images/get", wf_docker_filter_save},
+    {"POST", "/images/load", wf_docker_filter_load},
+    {"POST", "/images/prune", wf_docker_filter_prune},
+    {"*", "/images/*", wf_docker_filter_named_image},
+    {"*", "/libpod/*", wf_docker_filter_libpod},
+    {"POST", "/containers/create", wf_docker_filter_container_image},
     {"POST", "/containers/create", wf_docker_filter_create},
     {"POST", "*/containers/create", wf_docker_filter_secrets}, /* also in podman's own API */
     {"POST", "/containers/*/exec", wf_docker_filter_exec},

@@ -1,5 +1,4 @@
-/* Gives each request that names an image to its filter, and has the filters that only spell names and lend.
- */
+/* The filters that only spell images' names in full and lend the images, and what all image filters share. */
 #include "job/docker/image_filters.h"
 
 #include "job/internal.h"
@@ -54,7 +53,7 @@ static int check_platform(wf_docker_request *request, const char *reference, con
     return WF_OK;
 }
 
-static int filter_create(wf_docker_request *request, wf_error *err)
+int wf_docker_filter_container_image(wf_docker_request *request, wf_error *err)
 {
     wf_step_ref caller = wf_docker_request_caller(request);
     const char *platform = wf_docker_request_parameter(request, "platform");
@@ -96,14 +95,14 @@ static int spell_new_name(wf_docker_request *request, wf_error *err)
 }
 
 /* podman 4 needs a body, which Docker's client leaves out. */
-static int filter_commit(wf_docker_request *request, wf_error *err)
+int wf_docker_filter_commit(wf_docker_request *request, wf_error *err)
 {
     wf_value *body;
     WF_TRY(wf_docker_request_json(&body, request, err));
     return spell_new_name(request, err);
 }
 
-static int filter_save(wf_docker_request *request, wf_error *err)
+int wf_docker_filter_save(wf_docker_request *request, wf_error *err)
 {
     wf_step_ref caller = wf_docker_request_caller(request);
     wf_value *names = wf_array(request->arena);
@@ -117,7 +116,7 @@ static int filter_save(wf_docker_request *request, wf_error *err)
     return WF_OK;
 }
 
-static int filter_load(wf_docker_request *request, wf_error *err)
+int wf_docker_filter_load(wf_docker_request *request, wf_error *err)
 {
     (void)err;
     request->job->docker.ledger.has_loaded = true;
@@ -136,9 +135,9 @@ static int filter_tag(wf_docker_request *request, const char *reference, wf_erro
     return spell_new_name(request, err);
 }
 
-/* Takes DELETE /images/NAME, and /images/NAME/VERB. `rest` is what follows /images/. */
-static int filter_named(wf_docker_request *request, const char *rest, wf_error *err)
+int wf_docker_filter_named_image(wf_docker_request *request, wf_error *err)
 {
+    const char *rest = request->path + strlen("/images/");
     wf_step_ref caller = wf_docker_request_caller(request);
     const char *reference;
     if (wf_streq(request->method, "DELETE")) {
@@ -161,7 +160,7 @@ static int filter_named(wf_docker_request *request, const char *rest, wf_error *
     return WF_OK;
 }
 
-static int filter_pull_or_import(wf_docker_request *request, wf_error *err)
+int wf_docker_filter_pull_or_import(wf_docker_request *request, wf_error *err)
 {
     if (*wf_docker_request_parameter(request, "fromImage"))
         return wf_docker_filter_pull(request, err);
@@ -169,34 +168,11 @@ static int filter_pull_or_import(wf_docker_request *request, wf_error *err)
 }
 
 /* podman's own API has too many ways to name an image to follow each. */
-static int filter_libpod(wf_docker_request *request, wf_error *err)
+int wf_docker_filter_libpod(wf_docker_request *request, wf_error *err)
 {
     wf_step_ref caller = wf_docker_request_caller(request);
     if (wf_starts_with(request->path, "/libpod/images/") ||
         wf_word_in(request->path, "/libpod/build /libpod/containers/create /libpod/play/kube"))
         return wf_docker_prepare_for_any_image(&caller, err);
     return WF_OK;
-}
-
-int wf_docker_filter_images(wf_docker_request *request, wf_error *err)
-{
-    static const struct {
-        const char *method, *path;
-        wf_docker_filter *filter;
-    } filters[] = {{"POST", "/containers/create", filter_create},
-                   {"POST", "/images/create", filter_pull_or_import},
-                   {"POST", "/build", wf_docker_filter_build},
-                   {"POST", "/commit", filter_commit},
-                   {"GET", "/images/get", filter_save},
-                   {"POST", "/images/load", filter_load},
-                   {"POST", "/auth", wf_docker_filter_login},
-                   {"POST", "/images/prune", wf_docker_filter_prune},
-                   {"POST", "/build/prune", wf_docker_filter_prune_builds}};
-    for (size_t i = 0; i < WF_COUNT(filters); i++) {
-        if (wf_streq(filters[i].method, request->method) && wf_streq(filters[i].path, request->path))
-            return filters[i].filter(request, err);
-    }
-    if (wf_starts_with(request->path, "/images/"))
-        return filter_named(request, request->path + strlen("/images/"), err);
-    return filter_libpod(request, err);
 }

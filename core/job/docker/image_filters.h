@@ -1,6 +1,6 @@
 /* image_filters.h: what the relay does to the requests that name an image. images.h says why.
  *
- *   image_filters.c  which request gets what; create, tag, save and load
+ *   image_filters.c  create, commit, tag, save and load
  *   lending.c        lends stored images, and keeps the ledger
  *   image_names.c    what a name means in the engine
  *   registries.c     where a registry is for the job, and the job's logins
@@ -11,8 +11,14 @@
 #include "job/docker/images.h"
 #include "job/docker/relay.h"
 
-/* Takes every request. */
-wf_docker_filter wf_docker_filter_images;
+/* The filters of POST /containers/create, /images/create, /commit and /images/load, and of GET /images/get.
+ */
+wf_docker_filter wf_docker_filter_container_image, wf_docker_filter_pull_or_import, wf_docker_filter_commit,
+    wf_docker_filter_load, wf_docker_filter_save;
+/* The filter of DELETE /images/NAME, and of /images/NAME/VERB. It passes over other paths below /images. */
+wf_docker_filter wf_docker_filter_named_image;
+/* The filter of podman's own API. */
+wf_docker_filter wf_docker_filter_libpod;
 
 /* Describes a request as the caller of the functions below. */
 struct wf_step_ref wf_docker_request_caller(const wf_docker_request *request);

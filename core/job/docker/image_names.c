@@ -6,7 +6,7 @@
 #include "job/internal.h"
 #include "net/url.h"
 
-#define LIBPOD_IMAGES "/v4.0.0/libpod/images/"
+#define LIBPOD_IMAGES WF_LIBPOD "/images/"
 
 static bool is_hexadecimal(const char *text)
 {
@@ -18,7 +18,7 @@ static const char *id_digits(const char *text)
 {
     if (wf_starts_with(text, "sha256:") && is_hexadecimal(wf_digest_hex(text)))
         return wf_digest_hex(text);
-    return is_hexadecimal(text) && strlen(text) == (size_t)WF_DIGEST_SIZE * 2 ? text : NULL;
+    return wf_is_engine_id(text) ? text : NULL;
 }
 
 const char *wf_docker_full_name(wf_arena *arena, const char *text)
@@ -41,7 +41,7 @@ int wf_docker_inspect_image(const wf_value **out, wf_arena *arena, const wf_step
         return WF_OK;
     }
     WF_TRY(status);
-    if (!wf_is_digest(wf_format(arena, "sha256:%s", wf_text_at(*out, "Id"))))
+    if (!wf_is_engine_id(wf_text_at(*out, "Id")))
         return wf_fail(err, WF_EINVAL, "podman gave no id for the image %s", reference);
     return WF_OK;
 }

@@ -166,7 +166,7 @@ int wf_docker_filter_prune(wf_docker_request *request, wf_error *err)
     bool takes_all = false;
     WF_EACH(entry, dangling)
         takes_all = wf_word_in(entry->key ? entry->key : wf_to_text(arena, entry->value), "false 0");
-    const char *target = wf_format(arena, "/v4.0.0/libpod/images/prune?all=%d&filters=%s", takes_all,
+    const char *target = wf_format(arena, WF_LIBPOD "/images/prune?all=%d&filters=%s", takes_all,
                                    wf_url_escape(arena, *text ? text : "{}", ""));
     wf_docker_api_call call = {.method = "POST", .target = target, .stop = request->stop};
     const wf_value *reports;

@@ -142,12 +142,6 @@ static const char *name_of(wf_arena *arena, const wf_container *container)
     return wf_buf_keep(&name, arena);
 }
 
-static bool is_container_id(const char *text)
-{
-    enum { DIGITS = 64 };
-    return strlen(text) == DIGITS && strspn(text, "0123456789abcdef") == DIGITS;
-}
-
 int wf_docker_run_container(wf_container *container, const wf_value *body, const wf_step_ref *caller,
                             wf_error *err)
 {
@@ -161,7 +155,7 @@ int wf_docker_run_container(wf_container *container, const wf_value *body, const
     const wf_value *created;
     WF_TRY(wf_arena_check(arena, err));
     WF_TRY(wf_job_docker_call(&created, arena, caller->job, &call, err));
-    if (!is_container_id(wf_text_at(created, "Id")))
+    if (!wf_is_engine_id(wf_text_at(created, "Id")))
         return wf_fail(err, WF_ESYSTEM, "the job's engine gave no id for it");
     container->engine_id = wf_text_at(created, "Id");
     call.target = wf_format(arena, "/containers/%s/start", container->engine_id);
@@ -184,8 +178,7 @@ int wf_docker_remove_container(const wf_container *container, wf_error *err)
     wf_stop limit = {.reason = WF_KILLED, .time = wf_now() + REMOVE_LIMIT_MS};
     wf_docker_api_call call = {
         .method = "DELETE",
-        .target =
-            wf_format(&arena, "/v4.0.0/libpod/containers/%s?force=1&v=1&timeout=0", container->engine_id),
+        .target = wf_format(&arena, WF_LIBPOD "/containers/%s?force=1&v=1&timeout=0", container->engine_id),
         .stop = &limit};
     int status = wf_job_docker_call(NULL, &arena, container->job, &call, err);
     if (status < 0 && status != WF_ENOTFOUND)

@@ -144,7 +144,7 @@ void wf_docker_note_healthy(const wf_container *service, const wf_stop *stop)
     WF_AUTO_ARENA wf_arena arena = {0};
     wf_docker_api_call call = {
         .method = "GET",
-        .target = wf_format(&arena, "/v4.0.0/libpod/containers/%s/healthcheck", service->engine_id),
+        .target = wf_format(&arena, WF_LIBPOD "/containers/%s/healthcheck", service->engine_id),
         .stop = stop};
     wf_error ignored; /* the engine's next check mends the status */
     if (wf_job_docker_call(NULL, &arena, service->job, &call, &ignored) < 0)

@@ -16,7 +16,7 @@ int wf_named_container_find(wf_named_container *out, wf_docker_request *request,
         return WF_OK; /* clients know the engine's own words for that */
     WF_TRY(status);
     const char *id = wf_text_at(out->description, "Id");
-    if (strlen(id) != 64 || strspn(id, "0123456789abcdef") != 64)
+    if (!wf_is_engine_id(id))
         return wf_fail(err, WF_EINVAL, "the job's engine gave no id for the container %s", name);
     out->id = id;
     return WF_OK;
