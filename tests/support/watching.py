@@ -131,7 +131,10 @@ class Terminal:
         if command in "hl":
             (self.modes.add if command == "h" else self.modes.discard)(parameters.removeprefix("?"))
         elif command == "H":
+            # A new frame begins. A real window has nothing left of what an earlier, larger one put past its edges.
             self.row = self.column = 0
+            self.lines = {row: {at: cell for at, cell in line.items() if at < self.columns}
+                          for row, line in self.lines.items() if row < self.rows}
         elif command in "JK":
             self.lines[self.row] = {at: cell for at, cell in self.lines.get(self.row, {}).items() if at < self.column}
             self.lines = {row: line for row, line in self.lines.items() if command == "K" or row <= self.row}
